@@ -1,0 +1,3 @@
+//! flagmir's readers of other compilers' IR.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,1 @@
+//! Which memory accesses may touch the same bytes.

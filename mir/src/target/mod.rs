@@ -1,0 +1,70 @@
+//! The contract between targets and everything else. Passes never name a target: they ask these traits.
+
+mod code;
+mod machine;
+mod table;
+
+pub use code::{Code, Patch, Relocation};
+pub use machine::Machine;
+pub use table::{Class, Constraint, FlagEffects, Opcode, Operand, Reg, RegSet, Register, Row, Table, Unit, Units};
+
+use crate::{Module, Op, Result, Type};
+
+/// Whether passes may let running time depend on values that did not steer it in the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// No pass makes a branch, an address or a division depend on such a value.
+    Constant,
+    Variable,
+}
+
+/// What portable passes need to know about a target.
+#[derive(Clone, Debug)]
+pub struct Traits {
+    pub pointer_bits: u16,
+    /// Wider integers are split into words of this width. Narrower ones are `i1`, or a power of two from `i8`.
+    pub word_bits: u16,
+    /// How many integer or pointer results, and how many float ones, a function can return in registers.
+    pub max_results: usize,
+    pub default_timing: Timing,
+    /// How many carry chains can run beside widening multiplies without leaving the flags.
+    pub chains_beside_multiply: usize,
+    /// The most copies of a loop's body that pay.
+    pub max_unroll: u32,
+}
+
+impl Traits {
+    /// The integer type of a pointer's width.
+    pub fn offset_type(&self) -> Type {
+        Type::Int(self.pointer_bits)
+    }
+}
+
+/// A kind of output file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Assembly,
+    Object,
+}
+
+pub trait Target: Send + Sync {
+    /// The name that selects this target again.
+    fn name(&self) -> &str;
+
+    fn cpu(&self) -> &str;
+
+    fn traits(&self) -> &Traits;
+
+    /// Whether the target takes this operation as it is; `ty` is the first operand's type, or the result's for a
+    /// conversion from a float. Others are expanded into simpler ones first.
+    fn supports(&self, op: Op, ty: Type) -> bool;
+
+    /// None for a target that is emitted from the portable phase.
+    fn machine(&self) -> Option<&dyn Machine>;
+
+    /// Writes a module that has been through the whole pipeline.
+    fn emit(&self, module: &Module, format: Format) -> Result<Vec<u8>>;
+
+    /// An error that says why, if this process cannot execute the target's code.
+    fn check_host(&self) -> Result<()>;
+}

@@ -1,0 +1,1 @@
+//! Passes that find carries in portable code and link them into chains.

@@ -1,0 +1,1 @@
+//! Passes that leave only the types and operations that the target has.

@@ -1,0 +1,15 @@
+//! flagmir's passes, and the manager that runs them. No pass names a target: each asks the target interface.
+
+#![forbid(unsafe_code)]
+
+pub mod carries;
+mod context;
+pub mod legalise;
+pub mod loops;
+pub mod machine;
+mod manager;
+pub mod physical;
+pub mod portable;
+
+pub use context::{Context, Goal, Remark, Settings};
+pub use manager::{Pass, Pipeline, Report};

@@ -1,0 +1,1 @@
+//! Passes on the target's instructions, before registers are allocated.

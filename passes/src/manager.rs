@@ -1,0 +1,243 @@
+//! Runs a list of passes over a module.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use flagmir_mir::target::Target;
+use flagmir_mir::text::FunctionText;
+use flagmir_mir::{Error, Function, Module, Phase, Result, ensure, verify};
+
+use crate::{Context, Remark, Settings};
+
+type Run<T> = dyn Fn(&mut T, &mut Context) -> Result<()> + Send + Sync;
+
+#[derive(Clone)]
+enum Body {
+    Function(Arc<Run<Function>>),
+    Module(Arc<Run<Vec<Function>>>),
+}
+
+/// A named transformation. It must accept any verified code of its phase, its own output included.
+#[derive(Clone)]
+pub struct Pass {
+    name: &'static str,
+    takes: Phase,
+    leaves: Phase,
+    is_required: bool,
+    body: Body,
+}
+
+impl Pass {
+    /// An optimisation of one function at a time.
+    pub fn function(
+        name: &'static str,
+        phase: Phase,
+        run: impl Fn(&mut Function, &mut Context) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name, takes: phase, leaves: phase, is_required: false, body: Body::Function(Arc::new(run)) }
+    }
+
+    /// An optimisation that sees all of a module's functions.
+    pub fn module(
+        name: &'static str,
+        phase: Phase,
+        run: impl Fn(&mut Vec<Function>, &mut Context) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name, takes: phase, leaves: phase, is_required: false, body: Body::Module(Arc::new(run)) }
+    }
+
+    /// Marks a pass that later ones depend on, so that it cannot be turned off.
+    pub fn required(self) -> Self {
+        Self { is_required: true, ..self }
+    }
+
+    /// Marks the pass that takes code into a later phase.
+    pub fn entering(self, phase: Phase) -> Self {
+        Self { leaves: phase, ..self.required() }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.takes
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.is_required
+    }
+}
+
+/// What a run of the pipeline has to say.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub remarks: Vec<Remark>,
+    /// The listings that [`Pipeline::print_after`] asked for.
+    pub listings: String,
+    /// The time of each pass, if [`Pipeline::time_passes`] asked for it.
+    pub times: Vec<(&'static str, Duration)>,
+}
+
+/// Passes in order. One name may occur several times.
+#[derive(Clone, Default)]
+pub struct Pipeline {
+    passes: Vec<Pass>,
+    printed: Vec<&'static str>,
+    is_timed: bool,
+}
+
+impl FromIterator<Pass> for Pipeline {
+    fn from_iter<I: IntoIterator<Item = Pass>>(passes: I) -> Self {
+        Self { passes: passes.into_iter().collect(), ..Self::default() }
+    }
+}
+
+impl Pipeline {
+    pub fn passes(&self) -> &[Pass] {
+        &self.passes
+    }
+
+    /// Each name once, in order.
+    pub fn names(&self) -> Vec<&'static str> {
+        let is_first = |&(at, pass): &(usize, &Pass)| self.passes[..at].iter().all(|earlier| earlier.name != pass.name);
+        self.passes.iter().enumerate().filter(is_first).map(|(_, pass)| pass.name).collect()
+    }
+
+    fn position(&self, name: &str) -> Result<usize> {
+        let unknown = || Error::new(format!("there is no pass `{name}`; the passes are: {}", self.names().join(", ")));
+        self.passes.iter().position(|pass| pass.name == name).ok_or_else(unknown)
+    }
+
+    /// Adds a pass after the first one of this name.
+    pub fn insert_after(&mut self, name: &str, pass: Pass) -> Result<()> {
+        let at = self.position(name)?;
+        let phase = self.passes[at].leaves;
+        ensure!(pass.takes == phase && pass.leaves == phase, "after `{name}`, code is in the {} phase", phase.name());
+        self.passes.insert(at + 1, pass);
+        Ok(())
+    }
+
+    /// Turns an optimisation off wherever it occurs.
+    pub fn disable(&mut self, name: &str) -> Result<()> {
+        ensure!(
+            !self.passes[self.position(name)?].is_required,
+            "`{name}` is no optimisation, so it cannot be turned off"
+        );
+        self.passes.retain(|pass| pass.name != name);
+        Ok(())
+    }
+
+    /// Drops everything after the first pass of this name.
+    pub fn stop_after(&mut self, name: &str) -> Result<()> {
+        self.passes.truncate(self.position(name)? + 1);
+        Ok(())
+    }
+
+    /// Drops the passes that take code beyond a phase.
+    pub fn stop_in(&mut self, phase: Phase) {
+        self.passes.retain(|pass| pass.leaves <= phase);
+    }
+
+    /// Keeps just these passes, in this order.
+    pub fn only(&mut self, names: &[impl AsRef<str>]) -> Result<()> {
+        let chosen = names.iter().map(|name| Ok(self.passes[self.position(name.as_ref())?].clone()));
+        self.passes = chosen.collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    pub fn print_after(&mut self, name: &str) -> Result<()> {
+        self.printed.push(self.passes[self.position(name)?].name);
+        Ok(())
+    }
+
+    pub fn time_passes(&mut self) {
+        self.is_timed = true;
+    }
+
+    /// Runs the passes on a verified module, skipping those of phases that it has left behind.
+    pub fn run(&self, module: &mut Module, target: &Arc<dyn Target>, settings: &Settings) -> Result<Report> {
+        module.target = Some(target.clone());
+        let mut functions = std::mem::take(&mut module.functions);
+        let mut run =
+            Runner { pipeline: self, module, target: &**target, settings, report: Report::default(), flow: None };
+        let outcome = run.all(&mut functions);
+        run.module.functions = functions;
+        outcome.map(|()| run.report)
+    }
+}
+
+struct Runner<'a> {
+    pipeline: &'a Pipeline,
+    module: &'a mut Module,
+    target: &'a dyn Target,
+    settings: &'a Settings,
+    report: Report,
+    flow: Option<std::rc::Rc<flagmir_mir::analysis::Flow>>,
+}
+
+impl Runner<'_> {
+    fn all(&mut self, functions: &mut Vec<Function>) -> Result<()> {
+        let mut phase = self.module.phase;
+        let mut passes = Vec::with_capacity(self.pipeline.passes.len());
+        for pass in &self.pipeline.passes {
+            if pass.takes >= phase && (pass.leaves == Phase::Portable || self.target.machine().is_some()) {
+                ensure!(pass.takes == phase, "`{}` needs code in the {} phase", pass.name, pass.takes.name());
+                phase = pass.leaves;
+                passes.push(pass);
+            }
+        }
+        // Each function goes through a whole run of function passes while it is in the cache.
+        for group in passes.chunk_by(|a, b| matches!((&a.body, &b.body), (Body::Function(_), Body::Function(_)))) {
+            if let Body::Module(body) = &group[0].body {
+                self.apply(group[0], |cx| body(functions, cx))?;
+                functions.iter_mut().try_for_each(|f| self.settle(group[0], f))?;
+                continue;
+            }
+            for f in functions.iter_mut() {
+                for pass in group {
+                    let Body::Function(body) = &pass.body else { unreachable!("a module pass is a group of its own") };
+                    let outcome = self.apply(pass, |cx| body(f, cx));
+                    outcome.map_err(|error| error.at(f.place).in_function(self.module.symbols[f.symbol].name()))?;
+                    self.settle(pass, f)?;
+                }
+            }
+        }
+        self.module.phase = phase;
+        Ok(())
+    }
+
+    fn apply(&mut self, pass: &Pass, body: impl FnOnce(&mut Context) -> Result<()>) -> Result<()> {
+        let start = self.pipeline.is_timed.then(Instant::now);
+        body(&mut Context {
+            target: self.target,
+            symbols: &mut self.module.symbols,
+            settings: self.settings,
+            pass: pass.name,
+            remarks: &mut self.report.remarks,
+            flow: &mut self.flow,
+        })?;
+        self.module.phase = pass.leaves;
+        if let Some(start) = start {
+            match self.report.times.iter_mut().find(|(name, _)| *name == pass.name) {
+                Some((_, total)) => *total += start.elapsed(),
+                None => self.report.times.push((pass.name, start.elapsed())),
+            }
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self, pass: &Pass, f: &mut Function) -> Result<()> {
+        f.apply_replacements();
+        if self.pipeline.printed.contains(&pass.name) {
+            self.report.listings += &format!("; after {}\n{}\n", pass.name, FunctionText::new(self.module, f));
+        }
+        if !self.settings.verify_each {
+            return Ok(());
+        }
+        verify::function(f, self.module).map_err(|error| {
+            let message = format!("`{}` left invalid code: {}", pass.name, error.message());
+            Error::new(message).at(error.place()).in_function(self.module.symbols[f.symbol].name())
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! The general optimiser, on portable SSA.

@@ -1,0 +1,3 @@
+//! flagmir's targets.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,4 @@
+//! What tests and benchmarks share.
+
+pub mod csmith;
+pub mod random;
