@@ -1,1 +1,6 @@
 //! The general optimiser, on portable SSA.
+
+mod conditions;
+mod simplify;
+
+pub use simplify::simplify;
