@@ -1,3 +1,6 @@
 //! flagmir's readers of other compilers' IR.
 
 #![forbid(unsafe_code)]
+
+#[cfg(feature = "llvm")]
+pub mod llvm;
