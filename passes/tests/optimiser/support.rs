@@ -7,6 +7,8 @@ use flagmir_testkit::random::MockTarget;
 fn pass(name: &'static str) -> Pass {
     let run = match name {
         "simplify" => portable::simplify,
+        "shape-loops" => portable::shape_loops,
+        "hoist" => portable::hoist,
         _ => panic!("there is no pass `{name}`"),
     };
     Pass::function(name, Phase::Portable, run)

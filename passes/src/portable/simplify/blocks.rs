@@ -6,7 +6,7 @@ use flagmir_mir::{Block, Edge, Function, Op};
 use crate::Context;
 
 /// Says whether a branch went, which may leave more to simplify.
-pub(super) fn tidy(f: &mut Function, cx: &mut Context) -> bool {
+pub fn tidy_blocks(f: &mut Function, cx: &mut Context) -> bool {
     let mut flow = cx.flow(f);
     let (mut bypassed, mut dropped_branch) = (false, false);
     // Last first, so that an empty block already leads past any others.

@@ -23,6 +23,7 @@ use flagmir_mir::analysis::UseCounts;
 use flagmir_mir::target::Target;
 use flagmir_mir::{Emit, Function, Inst, Op, Result, Sequence};
 
+pub(super) use self::blocks::tidy_blocks;
 use crate::Context;
 
 /// One round nearly always does; a change that flows round a back edge needs another.
@@ -37,7 +38,7 @@ pub fn simplify(f: &mut Function, cx: &mut Context) -> Result<()> {
         f.remove_dead_code(None);
         again |= flow.has_loops() && f.remove_redundant_params(&flow);
         again |= swept.has_pairs && drop_unused_halves(f, cx.target);
-        again |= blocks::tidy(f, cx);
+        again |= tidy_blocks(f, cx);
         if !again {
             break;
         }
