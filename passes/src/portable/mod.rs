@@ -1,13 +1,26 @@
 //! The general optimiser, on portable SSA.
 
+mod bytes;
 mod conditions;
+mod divide;
 mod duplicate;
+mod forward;
 mod hoist;
+mod if_convert;
+mod inline;
+mod promote;
 mod shape_loops;
 mod simplify;
 mod speculation;
+mod thread_jumps;
 
+pub use divide::divide;
 pub use duplicate::{Duplicates, clone_blocks, close_loop};
+pub use forward::forward;
 pub use hoist::hoist;
+pub use if_convert::if_convert;
+pub use inline::inline;
+pub use promote::promote;
 pub use shape_loops::shape_loops;
 pub use simplify::simplify;
+pub use thread_jumps::thread_jumps;

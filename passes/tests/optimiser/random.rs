@@ -5,7 +5,7 @@ use flagmir_mir::analysis::{Flow, UseCounts};
 use flagmir_passes::portable::{clone_blocks, close_loop};
 use flagmir_testkit::random::{Config, check_transformation};
 
-use crate::support::run;
+use crate::support::{ALL, run};
 
 fn check(passes: &[&'static str]) {
     let narrow_pointers = Config { pointer_bits: 32, ..Config::native() };
@@ -30,8 +30,38 @@ fn hoist() {
 }
 
 #[test]
+fn promote() {
+    check(&["promote"]);
+}
+
+#[test]
+fn inline() {
+    check(&["inline"]);
+}
+
+#[test]
+fn forward() {
+    check(&["forward"]);
+}
+
+#[test]
+fn divide() {
+    check(&["divide"]);
+}
+
+#[test]
+fn if_convert() {
+    check(&["if-convert"]);
+}
+
+#[test]
+fn thread_jumps() {
+    check(&["thread-jumps"]);
+}
+
+#[test]
 fn everything() {
-    check(&["simplify", "shape-loops", "simplify", "hoist", "simplify"]);
+    check(ALL);
 }
 
 #[test]

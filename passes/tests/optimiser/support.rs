@@ -4,11 +4,34 @@ use flagmir_mir::{Module, Phase, Result};
 use flagmir_passes::{Pass, Pipeline, Settings, portable};
 use flagmir_testkit::random::MockTarget;
 
+/// Every pass, in a sensible order.
+pub const ALL: &[&str] = &[
+    "simplify",
+    "promote",
+    "inline",
+    "simplify",
+    "promote",
+    "forward",
+    "if-convert",
+    "thread-jumps",
+    "shape-loops",
+    "simplify",
+    "hoist",
+    "divide",
+    "simplify",
+];
+
 fn pass(name: &'static str) -> Pass {
     let run = match name {
         "simplify" => portable::simplify,
         "shape-loops" => portable::shape_loops,
         "hoist" => portable::hoist,
+        "promote" => portable::promote,
+        "forward" => portable::forward,
+        "divide" => portable::divide,
+        "if-convert" => portable::if_convert,
+        "thread-jumps" => portable::thread_jumps,
+        "inline" => return Pass::module(name, Phase::Portable, portable::inline),
         _ => panic!("there is no pass `{name}`"),
     };
     Pass::function(name, Phase::Portable, run)

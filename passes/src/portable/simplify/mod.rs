@@ -15,6 +15,7 @@
 //! The pass adds no branch, and never looks through `opaque`. Legal code stays legal.
 
 mod blocks;
+mod constant_data;
 mod rewrite;
 mod sweep;
 mod terms;
@@ -32,7 +33,7 @@ const MAX_ROUNDS: usize = 4;
 pub fn simplify(f: &mut Function, cx: &mut Context) -> Result<()> {
     for _ in 0..MAX_ROUNDS {
         let flow = cx.ordered_flow(f);
-        let swept = sweep::run(f, &flow, cx.target);
+        let swept = sweep::run(f, &flow, cx);
         let mut again = swept.cut_edges && flow.has_loops();
         let flow = cx.ordered_flow(f);
         f.remove_dead_code(None);

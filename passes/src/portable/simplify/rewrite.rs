@@ -6,11 +6,13 @@ use cranelift_entity::EntitySet;
 use flagmir_mir::analysis::Flow;
 use flagmir_mir::eval::{Bits, evaluate};
 use flagmir_mir::target::Target;
-use flagmir_mir::{Block, Effects, Function, Inst, InstData, IntCond, Op, Place, Type, Value};
+use flagmir_mir::{Block, Effects, Function, Inst, InstData, IntCond, Op, Place, Symbols, Type, Value};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
+use super::constant_data::constant_load;
 use super::terms::{self, Node};
+use crate::Context;
 
 /// How deeply rules may rewrite what other rules have built.
 const MAX_DEPTH: u32 = 8;
@@ -73,6 +75,7 @@ pub struct Rewriter<'a> {
     /// Whether any instruction with two results remains.
     pub(super) has_pairs: bool,
     target: &'a dyn Target,
+    symbols: &'a Symbols,
     /// Hash chains through `available`.
     buckets: Vec<u32>,
     available: Vec<Available>,
@@ -88,7 +91,7 @@ pub struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub(super) fn new(f: &'a mut Function, flow: &'a Flow, target: &'a dyn Target) -> Self {
+    pub(super) fn new(f: &'a mut Function, flow: &'a Flow, cx: &'a Context) -> Self {
         let mut compared = EntitySet::with_capacity(f.value_count());
         let mut count = 0usize;
         for inst in f.all_insts() {
@@ -99,9 +102,10 @@ impl<'a> Rewriter<'a> {
         }
         Self {
             flow,
-            pointer_bits: target.traits().pointer_bits,
+            pointer_bits: cx.traits().pointer_bits,
             has_pairs: false,
-            target,
+            target: cx.target,
+            symbols: cx.symbols,
             buckets: vec![u32::MAX; (2 * count).next_power_of_two()],
             available: Vec::with_capacity(count),
             compared,
@@ -164,6 +168,9 @@ impl<'a> Rewriter<'a> {
                     && offset.unsigned_abs() < MAX_OFFSET
                 {
                     (f[inst].args[at], f[inst].offset) = (base, offset as i32);
+                }
+                if let Some(value) = constant_load(f, self.symbols, self.pointer_bits, inst) {
+                    return f.replace(f.result(inst), value);
                 }
             }
             Op::MemCopy | Op::MemMove | Op::MemSet if f.is_zero(f[inst].args[2]) => return,

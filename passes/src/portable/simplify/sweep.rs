@@ -3,11 +3,11 @@
 //! Edges change only after the walk, so that one analysis of control flow serves all of it.
 
 use flagmir_mir::analysis::{Entry, Flow};
-use flagmir_mir::target::Target;
 use flagmir_mir::{Block, Emit, Function, IntCond, Op, Sequence, Value};
 use smallvec::{SmallVec, smallvec};
 
 use super::rewrite::Rewriter;
+use crate::Context;
 use crate::portable::conditions;
 
 /// How many earlier parameters one is compared with.
@@ -26,9 +26,9 @@ enum Exits {
     Any,
 }
 
-pub(super) fn run(f: &mut Function, flow: &Flow, target: &dyn Target) -> Swept {
+pub(super) fn run(f: &mut Function, flow: &Flow, cx: &Context) -> Swept {
     let mut exits: SmallVec<[Exits; 16]> = smallvec![Exits::Any; flow.order().len()];
-    let mut rewriter = Rewriter::new(f, flow, target);
+    let mut rewriter = Rewriter::new(f, flow, cx);
     let mut entries = SmallVec::<[Entry; 4]>::new();
     for (number, &block) in flow.order().iter().enumerate() {
         entries.clear();
