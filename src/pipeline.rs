@@ -1,9 +1,26 @@
 //! The whole pipeline, in order.
 
-use flagmir_passes::{Pass, Pipeline};
+use flagmir_mir::Phase::{Machine, Physical, Portable};
+use flagmir_passes::{Pass, Pipeline, legalise, machine, physical, portable};
 
 /// Every pass that a compiler runs by default.
-pub(crate) fn standard() -> Pipeline {
-    let passes: [Pass; _] = [];
+pub fn standard_pipeline() -> Pipeline {
+    let simplify = Pass::function("simplify", Portable, portable::simplify);
+    let passes = [
+        simplify.clone(),
+        Pass::function("shape-loops", Portable, portable::shape_loops),
+        Pass::function("hoist", Portable, portable::hoist),
+        Pass::module("split-wide", Portable, legalise::split_wide).required(),
+        simplify,
+        Pass::function("expand", Portable, legalise::expand).required(),
+        Pass::function("select", Portable, machine::select).entering(Machine),
+        Pass::function("close-loops", Machine, machine::close_loops),
+        Pass::function("dual-chains", Machine, machine::dual_chains),
+        Pass::function("carry-loops", Machine, machine::carry_loops),
+        Pass::function("allocate", Machine, physical::allocate).entering(Physical),
+        Pass::function("frame", Physical, physical::frame).required(),
+        Pass::function("peephole", Physical, physical::peephole),
+        Pass::function("layout", Physical, physical::layout),
+    ];
     passes.into_iter().collect()
 }

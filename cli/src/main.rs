@@ -1,1 +1,42 @@
-fn main() {}
+//! The `flagmir` command.
+
+mod arguments;
+mod compile;
+mod input;
+mod options;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A compiler backend that keeps carries in CPU flags.
+#[derive(Parser)]
+#[command(name = "flagmir", version)]
+enum Command {
+    /// Compile a file.
+    Compile(compile::Compile),
+    /// Compile a function, call it with numbers and arrays, and print what it leaves.
+    Run(run::Run),
+    /// List the passes, in order.
+    Passes,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::try_parse() {
+        Ok(Command::Compile(command)) => command.execute(),
+        Ok(Command::Run(command)) => command.execute(),
+        Ok(Command::Passes) => options::list_passes(),
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(u8::from(usage.use_stderr()));
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(input::Failure(message)) => {
+            eprintln!("{message}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -56,7 +56,10 @@ impl Function {
         let copy = self.add_inst(InstData { args, results: Values::new(), ..self[inst] }, &[]);
         for index in 0..self[inst].results.len() {
             let original = self[inst].results[index];
-            map.set(original, self.add_result(copy, self.ty(original)));
+            match self.reg(original) {
+                Some(_) => self[copy].results.push(original),
+                None => map.set(original, self.add_result(copy, self.ty(original))),
+            }
         }
         copy
     }

@@ -93,7 +93,7 @@ impl InstData {
 
     /// Whether the instruction can go when nothing uses its results.
     pub fn is_removable(&self, machine: Option<&dyn Machine>) -> bool {
-        matches!(self.effects(machine), Effects::Pure | Effects::Partial | Effects::Reads)
+        self.effects(machine).only_reads()
     }
 }
 

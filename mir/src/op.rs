@@ -20,6 +20,13 @@ pub enum Effects {
     Terminates,
 }
 
+impl Effects {
+    /// Whether the instruction does nothing but define its results.
+    pub fn only_reads(self) -> bool {
+        matches!(self, Effects::Pure | Effects::Partial | Effects::Reads)
+    }
+}
+
 /// How an operation's operands and results are typed and spelled. `T` is the type written after its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {

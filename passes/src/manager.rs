@@ -190,38 +190,49 @@ impl Runner<'_> {
         // Each function goes through a whole run of function passes while it is in the cache.
         for group in passes.chunk_by(|a, b| matches!((&a.body, &b.body), (Body::Function(_), Body::Function(_)))) {
             if let Body::Module(body) = &group[0].body {
-                self.apply(group[0], |cx| body(functions, cx))?;
+                self.apply(group[0].name, group[0].leaves, |cx| body(functions, cx))?;
                 functions.iter_mut().try_for_each(|f| self.settle(group[0], f))?;
                 continue;
             }
             for f in functions.iter_mut() {
                 for pass in group {
                     let Body::Function(body) = &pass.body else { unreachable!("a module pass is a group of its own") };
-                    let outcome = self.apply(pass, |cx| body(f, cx));
+                    let outcome = self.apply(pass.name, pass.leaves, |cx| body(f, cx));
                     outcome.map_err(|error| error.at(f.place).in_function(self.module.symbols[f.symbol].name()))?;
                     self.settle(pass, f)?;
                 }
             }
         }
         self.module.phase = phase;
+        // This is no pass, so that nothing can turn it off or come after it.
+        for f in functions.iter().filter(|_| phase == Phase::Physical) {
+            let checked =
+                self.apply("check-flags", phase, |cx| verify::check_flags(f, &cx.flow(f), cx.machine().table()));
+            checked.map_err(|error| error.in_function(self.module.symbols[f.symbol].name()))?;
+        }
         Ok(())
     }
 
-    fn apply(&mut self, pass: &Pass, body: impl FnOnce(&mut Context) -> Result<()>) -> Result<()> {
+    fn apply(
+        &mut self,
+        pass: &'static str,
+        leaves: Phase,
+        body: impl FnOnce(&mut Context) -> Result<()>,
+    ) -> Result<()> {
         let start = self.pipeline.is_timed.then(Instant::now);
         body(&mut Context {
             target: self.target,
             symbols: &mut self.module.symbols,
             settings: self.settings,
-            pass: pass.name,
+            pass,
             remarks: &mut self.report.remarks,
             flow: &mut self.flow,
         })?;
-        self.module.phase = pass.leaves;
+        self.module.phase = leaves;
         if let Some(start) = start {
-            match self.report.times.iter_mut().find(|(name, _)| *name == pass.name) {
+            match self.report.times.iter_mut().find(|(name, _)| *name == pass) {
                 Some((_, total)) => *total += start.elapsed(),
-                None => self.report.times.push((pass.name, start.elapsed())),
+                None => self.report.times.push((pass, start.elapsed())),
             }
         }
         Ok(())

@@ -282,6 +282,26 @@ impl Flow {
         (outside.next().is_none() && self.node(first).edge_count == 1).then_some(first)
     }
 
+    /// Like [`Flow::order`], with the blocks of each loop together.
+    pub fn nested_order(&self) -> Vec<Block> {
+        let mut order = Vec::with_capacity(self.order.len());
+        let mut open: SmallVec<[_; 8]> = smallvec::smallvec![(None, self.order.iter())];
+        while let Some((current, blocks)) = open.last_mut() {
+            let Some(&block) = blocks.next() else {
+                open.pop();
+                continue;
+            };
+            match self.loop_of(block) {
+                inner if inner == *current => order.push(block),
+                Some(inner) if self[inner].header == block && self[inner].parent == *current => {
+                    open.push((Some(inner), self[inner].blocks.iter()))
+                }
+                _ => {}
+            }
+        }
+        order
+    }
+
     /// The edges that leave the loop.
     pub fn exits(&self, f: &Function, this: Loop) -> impl Iterator<Item = Entry> {
         self.loops[this].blocks.iter().flat_map(move |&block| {

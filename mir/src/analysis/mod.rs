@@ -2,8 +2,11 @@
 
 pub mod alias;
 mod flow;
+pub mod induction;
+mod liveness;
 pub mod ranges;
 mod uses;
 
 pub use flow::{Entry, Flow, Loop, LoopData};
+pub use liveness::LiveUnits;
 pub use uses::{Homes, UseCounts};

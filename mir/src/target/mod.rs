@@ -2,10 +2,12 @@
 
 mod code;
 mod machine;
+mod selection;
 mod table;
 
-pub use code::{Code, Patch, Relocation};
-pub use machine::Machine;
+pub use code::{Code, FrameStep, Patch, Relocation};
+pub use machine::{Abi, Conventions, Location, Machine, Meaning};
+pub use selection::Selection;
 pub use table::{Class, Constraint, FlagEffects, Opcode, Operand, Reg, RegSet, Register, Row, Table, Unit, Units};
 
 use crate::{Module, Op, Result, Type};
@@ -56,7 +58,7 @@ pub trait Target: Send + Sync {
     fn traits(&self) -> &Traits;
 
     /// Whether the target takes this operation as it is; `ty` is the first operand's type, or the result's for a
-    /// conversion from a float. Others are expanded into simpler ones first.
+    /// select, a load, or a conversion from a float. Others are expanded into simpler ones first.
     fn supports(&self, op: Op, ty: Type) -> bool;
 
     /// None for a target that is emitted from the portable phase.

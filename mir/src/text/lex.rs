@@ -41,7 +41,7 @@ pub(super) fn is_name_byte(byte: u8) -> bool {
 }
 
 /// A decimal or `0x` integer, perhaps negative, that fits 128 bits signed or unsigned: its sign and its magnitude.
-pub fn parse_integer(text: &str) -> Option<(bool, u128)> {
+pub(super) fn parse_integer(text: &str) -> Option<(bool, u128)> {
     let digits = text.strip_prefix('-').unwrap_or(text);
     let magnitude = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u128::from_str_radix(hex, 16));
     Some((text.starts_with('-'), magnitude.ok()?))

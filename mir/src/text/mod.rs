@@ -5,8 +5,7 @@ mod lex;
 mod parse;
 mod print;
 
-pub use lex::parse_integer;
-pub use parse::{FindTarget, parse};
+pub use parse::{FindTarget, parse, parse_constant};
 pub use print::FunctionText;
 
 /// The format's version, which the printer writes and the parser accepts.

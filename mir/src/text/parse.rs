@@ -35,21 +35,25 @@ pub(super) struct Parser<'a> {
     pub module: Module,
 }
 
-/// The bits of a literal of this type, sign-extended.
-pub(super) fn literal(token: Token, ty: Type) -> Result<i128> {
-    let is_bits = token.text.starts_with("0x");
-    let value = match ty {
-        Type::F32 if !is_bits => token.text.parse::<f32>().ok().map(|value| value.to_bits().into()),
-        Type::F64 if !is_bits => token.text.parse::<f64>().ok().map(|value| value.to_bits().into()),
+/// The bits of a constant of this type, as text spells it.
+pub fn parse_constant(text: &str, ty: Type) -> Option<i128> {
+    let is_bits = text.starts_with("0x");
+    match ty {
+        Type::F32 if !is_bits => text.parse::<f32>().ok().map(|value| value.to_bits().into()),
+        Type::F64 if !is_bits => text.parse::<f64>().ok().map(|value| value.to_bits().into()),
         Type::Flag(_) => None,
-        _ => parse_integer(token.text).and_then(|(negative, magnitude)| {
+        _ => parse_integer(text).and_then(|(negative, magnitude)| {
             let bits = ty.bits(64).min(128);
             let limit =
                 if negative { 1 << (bits - 1) } else { u128::MAX >> (128 - bits) >> u8::from(ty.bits(64) > 128) };
             (magnitude <= limit).then_some(if negative { magnitude.wrapping_neg() } else { magnitude } as i128)
         }),
-    };
-    value.ok_or_else(|| Error::new(format!("`{}` is not a constant of type {ty}", token.text)).at(token.place))
+    }
+}
+
+pub(super) fn literal(token: Token, ty: Type) -> Result<i128> {
+    let mismatch = || Error::new(format!("`{}` is not a constant of type {ty}", token.text)).at(token.place);
+    parse_constant(token.text, ty).ok_or_else(mismatch)
 }
 
 impl<'a> Parser<'a> {

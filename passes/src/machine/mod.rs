@@ -1,1 +1,49 @@
 //! Passes on the target's instructions, before registers are allocated.
+
+mod carry_loops;
+mod dual_chains;
+mod keep_flags;
+mod loop_closing;
+
+pub use carry_loops::carry_loops;
+pub use dual_chains::dual_chains;
+pub use loop_closing::close_loops;
+
+use flagmir_mir::target::{Machine, Meaning, Selection};
+use flagmir_mir::{Function, Inst, Op, Result};
+
+use crate::Context;
+
+/// Replaces portable operations by the target's instructions. Every carry is left in a register between instructions:
+/// this is the plain path, which later passes only shorten.
+pub fn select(f: &mut Function, cx: &mut Context) -> Result<()> {
+    let (flow, machine) = (cx.ordered_flow(f), cx.machine());
+    Selection::run(f, &flow, cx.symbols, machine)?;
+    f.apply_replacements();
+    f.split_critical_edges();
+    Ok(())
+}
+
+/// The meaning of each instruction, asked for once.
+struct Meanings(Vec<Meaning>);
+
+impl Meanings {
+    /// None if no flag is ever saved, when the passes on carries have nothing to do.
+    fn if_any_save(f: &Function, machine: &dyn Machine) -> Option<Self> {
+        let reads_one_flag = |&inst: &Inst| matches!(f[inst].args[..], [only] if f.ty(only).unit().is_some());
+        f.all_insts().filter(reads_one_flag).find(|&inst| matches!(machine.meaning(f, inst), Meaning::Save { .. }))?;
+        let mut meanings = vec![Meaning::Unknown; f.insts.len()];
+        for inst in f.all_insts().filter(|&inst| matches!(f[inst].op, Op::Machine(_))) {
+            meanings[inst.as_u32() as usize] = machine.meaning(f, inst);
+        }
+        Some(Self(meanings))
+    }
+
+    fn of(&self, inst: Inst) -> Meaning {
+        self.0.get(inst.as_u32() as usize).copied().unwrap_or(Meaning::Unknown)
+    }
+
+    fn of_value(&self, f: &Function, value: flagmir_mir::Value) -> Meaning {
+        f.producer(value).map_or(Meaning::Unknown, |inst| self.of(inst))
+    }
+}

@@ -1,0 +1,459 @@
+//! Counters, addresses that move with them, and exact trip counts, in the portable and machine phases.
+
+use smallvec::SmallVec;
+
+use super::{Entry, Flow, Homes, Loop};
+use crate::target::{Machine, Meaning};
+use crate::{Block, Def, Emit, Function, Inst, IntCond, Op, Sequence, Type, Value};
+
+/// A header parameter that changes by a constant each time round.
+#[derive(Clone, Copy, Debug)]
+pub struct Counter {
+    pub param: Value,
+    pub start: Value,
+    pub step: i64,
+    /// The width that it wraps in.
+    pub ty: Type,
+}
+
+/// A branch that runs each time round, and stays in the loop while `counter + offset cond limit`.
+#[derive(Clone, Copy, Debug)]
+pub struct ExitTest {
+    pub exit: Entry,
+    pub counter: Counter,
+    pub offset: i64,
+    pub cond: IntCond,
+    /// None for zero.
+    pub limit: Option<Value>,
+}
+
+/// `value × factor × scale`, where no factor means 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Term {
+    /// A counter or an invariant.
+    pub value: Value,
+    /// An invariant.
+    pub factor: Option<Value>,
+    pub scale: i64,
+}
+
+/// An address or a pointer-wide integer as a sum that wraps. Equal `base` and `terms` mean a constant distance.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Affine {
+    /// The pointer that an address derives from: a counter or an invariant.
+    pub base: Option<Value>,
+    /// Sorted.
+    pub terms: SmallVec<[Term; 2]>,
+    pub constant: i64,
+}
+
+/// A loop with one way in and one back edge.
+pub struct Induction<'a> {
+    flow: &'a Flow,
+    homes: &'a Homes,
+    machine: Option<&'a dyn Machine>,
+    pointer_bits: u16,
+    pub this: Loop,
+    pub entry: Entry,
+    pub latch: Entry,
+    pub counters: SmallVec<[Counter; 4]>,
+}
+
+/// How many definitions one question may look through.
+const SEARCH_LIMIT: usize = 64;
+
+impl<'a> Induction<'a> {
+    /// `machine` is needed to see into machine instructions.
+    pub fn new(
+        f: &Function,
+        flow: &'a Flow,
+        homes: &'a Homes,
+        this: Loop,
+        machine: Option<&'a dyn Machine>,
+        pointer_bits: u16,
+    ) -> Option<Self> {
+        let (entry, latch) = flow.entry_and_latch(this)?;
+        let mut found = Self { flow, homes, machine, pointer_bits, this, entry, latch, counters: SmallVec::new() };
+        for (index, &param) in f[flow[this].header].params.iter().enumerate() {
+            if let (from, step, Some(ty)) = found.strip_steps(f, latch.arg(f, index))
+                && from == param
+                && wrap(step, ty.bits(pointer_bits)) == step
+                && step != 0
+            {
+                found.counters.push(Counter { param, start: entry.arg(f, index), step, ty });
+            }
+        }
+        Some(found)
+    }
+
+    pub fn is_invariant(&self, f: &Function, value: Value) -> bool {
+        self.flow.is_invariant(f, self.homes, self.this, value)
+    }
+
+    pub fn counter(&self, value: Value) -> Option<Counter> {
+        self.counters.iter().copied().find(|counter| counter.param == value)
+    }
+
+    fn step_of(&self, f: &Function, value: Value) -> Option<(Value, i64, Type)> {
+        let Def::Result(inst, 0) = f.def(value) else { return None };
+        let constant = || i64::try_from(f.signed(f[inst].args[1])?).ok();
+        let (from, by, ty) = match (f[inst].op, self.machine) {
+            (Op::Add | Op::PtrAdd, _) => (f.arg(inst, 0), constant()?, f.ty(value)),
+            (Op::Sub, _) => (f.arg(inst, 0), constant()?.checked_neg()?, f.ty(value)),
+            (Op::Machine(_), Some(machine)) if let Meaning::Step { from, by, ty } = machine.meaning(f, inst) => {
+                (from, by, ty)
+            }
+            _ => return None,
+        };
+        (8..=64).contains(&ty.bits(self.pointer_bits)).then_some((from, by, ty))
+    }
+
+    /// `value` as another plus a small constant, with the type of the additions if there are any.
+    fn strip_steps(&self, f: &Function, mut value: Value) -> (Value, i64, Option<Type>) {
+        let (mut total, mut width) = (0, None);
+        for _ in 0..SEARCH_LIMIT {
+            match self.step_of(f, value).filter(|_| !self.is_invariant(f, value)) {
+                Some((from, by, ty)) if width.is_none_or(|width| width == ty) && by.unsigned_abs() < 1 << 24 => {
+                    (value, total, width) = (from, total + by, Some(ty))
+                }
+                _ => break,
+            }
+        }
+        (value, total, width)
+    }
+
+    /// What must hold for the block's branch to take this edge.
+    fn condition(&self, f: &Function, edge: Entry) -> Option<(IntCond, Value, Option<Value>, Type)> {
+        let branch = f.terminator(edge.block);
+        let (cond, a, b, ty) = match (f[branch].op, self.machine) {
+            (Op::Branch, _) => {
+                let compare = f.producer(f.arg(branch, 0))?;
+                let Op::ICmp(cond) = f[compare].op else { return None };
+                (cond, f.arg(compare, 0), Some(f.arg(compare, 1)), f.ty(f.arg(compare, 0)))
+            }
+            (Op::Machine(_), Some(machine))
+                if let Meaning::Branch { cond, a, b, ty, .. } = machine.meaning(f, branch) =>
+            {
+                (cond, a, b, ty)
+            }
+            _ => return None,
+        };
+        Some((if edge.edge == 0 { cond } else { cond.inverse() }, a, b.filter(|&b| !f.is_zero(b)), ty))
+    }
+
+    /// The last test of a counter that runs each time round.
+    pub fn exit_test(&self, f: &Function) -> Option<ExitTest> {
+        let every_time = std::iter::successors(Some(self.latch.block), |&block| self.flow.dominator(block));
+        let inside = every_time.take_while(|&block| self.flow.contains(self.this, block));
+        inside.filter(|&block| self.flow.loop_of(block) == Some(self.this)).find_map(|block| self.test_in(f, block))
+    }
+
+    fn test_in(&self, f: &Function, block: Block) -> Option<ExitTest> {
+        let stays = |edge: usize| self.flow.contains(self.this, f[block].edges[edge].to);
+        let edge = (f[block].edges.len() == 2 && stays(0) != stays(1)).then(|| u32::from(stays(0)))?;
+        let (mut cond, mut tested, mut limit, ty) = self.condition(f, Entry { block, edge: 1 - edge })?;
+        if self.is_invariant(f, tested) {
+            (cond, tested, limit) = (cond.swapped(), limit?, Some(tested));
+        }
+        let (param, offset, width) = self.strip_steps(f, tested);
+        let counter =
+            self.counter(param).filter(|counter| counter.ty == ty && width.is_none_or(|width| width == ty))?;
+        let is_fixed = limit.is_none_or(|limit| self.is_invariant(f, limit));
+        is_fixed.then_some(ExitTest { exit: Entry { block, edge }, counter, offset, cond, limit })
+    }
+
+    /// A portable value as a sum over counters and invariants.
+    pub fn affine(&self, f: &Function, value: Value) -> Option<Affine> {
+        let mut sum = Affine::default();
+        let mut pending: SmallVec<[Term; 8]> =
+            smallvec::smallvec![Term { value: f.resolve(value), factor: None, scale: 1 }];
+        for _ in 0..SEARCH_LIMIT {
+            let Some(term @ Term { value, factor, scale }) = pending.pop() else {
+                sum.terms.retain(|term| term.scale != 0);
+                sum.terms.sort_unstable();
+                return Some(sum);
+            };
+            let part = |value, times: i64| Term { value, factor, scale: scale.wrapping_mul(times) };
+            if f.ty(value).bits(self.pointer_bits) != self.pointer_bits {
+                return None;
+            } else if let Some(constant) = f.signed(value).filter(|_| f.ty(value) != Type::Ptr) {
+                match factor {
+                    Some(factor) => pending.push(Term { factor: None, ..part(factor, constant as i64) }),
+                    None => {
+                        sum.constant =
+                            wrap(sum.constant.wrapping_add(scale.wrapping_mul(constant as i64)), self.pointer_bits)
+                    }
+                }
+            } else if self.counter(value).is_some() || self.is_invariant(f, value) {
+                match sum.terms.iter_mut().find(|known| (known.value, known.factor) == (value, factor)) {
+                    _ if f.ty(value) == Type::Ptr => sum.base = Some(value),
+                    Some(known) => known.scale = known.scale.wrapping_add(scale),
+                    None => sum.terms.push(term),
+                }
+            } else {
+                let inst = f.producer(value).filter(|&inst| f[inst].args.len() == 2)?;
+                let [a, b] = f.args(inst);
+                match (f[inst].op, f.signed(b)) {
+                    (Op::Add | Op::PtrAdd, _) => pending.extend([part(a, 1), part(b, 1)]),
+                    (Op::Sub, _) => pending.extend([part(a, 1), part(b, -1)]),
+                    (Op::Mul, Some(times)) => pending.push(part(a, times as i64)),
+                    (Op::Shl, Some(count)) => pending.push(part(a, 1 << (count & i128::from(self.pointer_bits - 1)))),
+                    (Op::Mul, None) if factor.is_none() => {
+                        let (moving, fixed) = if self.is_invariant(f, b) { (a, b) } else { (b, a) };
+                        pending.push(Term {
+                            value: moving,
+                            factor: Some(fixed).filter(|_| self.is_invariant(f, fixed)).map(Some)?,
+                            scale,
+                        });
+                    }
+                    _ => return None,
+                }
+            }
+        }
+        None
+    }
+
+    /// The address of a portable load or store, its offset included.
+    pub fn address(&self, f: &Function, access: Inst) -> Option<Affine> {
+        let pointer = matches!(f[access].op, Op::Load | Op::Store).then(|| f[access].args[f[access].args.len() - 1])?;
+        let sum = self.affine(f, pointer)?;
+        Some(Affine { constant: sum.constant.wrapping_add(f[access].offset.into()), ..sum })
+    }
+
+    /// How much a sum changes each time round: a sum over invariants.
+    pub fn stride(&self, sum: &Affine) -> Affine {
+        let mut stride = Affine {
+            constant: sum.base.and_then(|base| self.counter(base)).map_or(0, |base| base.step),
+            ..Affine::default()
+        };
+        for term in &sum.terms {
+            let Some(scale) = self.counter(term.value).map(|counter| counter.step.wrapping_mul(term.scale)) else {
+                continue;
+            };
+            match term.factor {
+                Some(value) => stride.terms.push(Term { value, factor: None, scale }),
+                None => stride.constant = wrap(stride.constant.wrapping_add(scale), self.pointer_bits),
+            }
+        }
+        stride
+    }
+
+    /// Computes what a sum is the first time round, outside the loop.
+    pub fn emit_first(&self, out: &mut Sequence, sum: &Affine) -> Value {
+        let first = |value| self.counter(value).map_or(value, |counter| counter.start);
+        let (ty, mut constant, mut total) = (Type::Int(self.pointer_bits), sum.constant, None);
+        for term in &sum.terms {
+            let (mut value, mut factor, mut scale) = (Some(first(term.value)), term.factor, term.scale);
+            if let Some(known) = value.and_then(|value| out.f.signed(value)) {
+                (value, scale) = (factor.take(), scale.wrapping_mul(known as i64));
+            }
+            let Some(value) = value.filter(|_| scale != 0) else {
+                constant = constant.wrapping_add(scale);
+                continue;
+            };
+            let product = factor.map_or(value, |factor| out.mul(value, factor));
+            let scaled = match scale {
+                1 => product,
+                _ if (scale as u64).is_power_of_two() && scale.trailing_zeros() < self.pointer_bits.into() => {
+                    out.op_imm(Op::Shl, product, scale.trailing_zeros())
+                }
+                _ => out.op_imm(Op::Mul, product, scale),
+            };
+            total = Some(total.map_or(scaled, |total| out.add(total, scaled)));
+        }
+        let offset = total.map(|total| add_constant(out, total, constant)).unwrap_or_else(|| out.int(ty, constant));
+        match sum.base.map(first) {
+            Some(base) if out.f.is_zero(offset) => base,
+            Some(base) => out.ptradd(base, offset),
+            None => offset,
+        }
+    }
+
+    /// Whether no defined run goes round for ever: the loop has one exit, and each trip touches memory a little further
+    /// along, which would in the end leave every object.
+    fn must_end(&self, f: &Function, test: &ExitTest) -> bool {
+        let walks = |&inst: &Inst| {
+            let stride = self.address(f, inst).map(|address| self.stride(&address));
+            stride.is_some_and(|stride| stride.terms.is_empty() && (1..=256).contains(&stride.constant.unsigned_abs()))
+        };
+        let calls = |&block: &Block| f[block].insts.iter().any(|&inst| matches!(f[inst].op, Op::Call(_)));
+        self.flow.exits(f, self.this).count() == 1
+            && !self.flow[self.this].blocks.iter().any(calls)
+            && [self.flow[self.this].header, test.exit.block].iter().any(|&block| f[block].insts.iter().any(walks))
+    }
+
+    /// Whether [`Induction::emit_trips`] can say how often the test runs, or else why not.
+    pub fn countable(&self, f: &Function, test: &ExitTest) -> Result<(), &'static str> {
+        let (step, bits) = (test.counter.step, test.counter.ty.bits(self.pointer_bits));
+        let constant_limit = test.limit.map_or(Some(0), |limit| f.signed(limit));
+        if test.cond == IntCond::Ne {
+            let distance = constant_limit
+                .zip(f.signed(test.counter.start))
+                .map(|(limit, start)| limit - start - i128::from(test.offset));
+            let lands =
+                step % 2 != 0 || distance.is_some_and(|distance| distance.trailing_zeros() >= step.trailing_zeros());
+            return if lands || self.must_end(f, test) { Ok(()) } else { Err("its counter may step over its limit") };
+        }
+        let rises = matches!(test.cond.unsigned(), IntCond::Ult | IntCond::Ule);
+        if test.cond == IntCond::Eq || rises != (step > 0) {
+            return Err("its counter does not move towards its limit");
+        }
+        // How far past the limit the counter can be when the test fails.
+        let overshoot = i128::from(step.abs()) - i128::from(is_strict(test.cond));
+        let room = constant_limit.map(|limit| {
+            let from_least = (limit + (i128::from(test.cond.is_signed()) << (bits - 1))).rem_euclid(1 << bits);
+            if rises { (1 << bits) - 1 - from_least } else { from_least }
+        });
+        // With a step of one, wrapping means never ending. No object lies at either end of the address space.
+        let cannot_wrap = || {
+            (step.abs() == 1 || (test.counter.ty == Type::Ptr && self.walks_with(f, test))) && self.must_end(f, test)
+        };
+        if overshoot == 0 || room.is_some_and(|room| room >= overshoot) || cannot_wrap() {
+            Ok(())
+        } else {
+            Err("its counter may wrap past its limit")
+        }
+    }
+
+    /// Whether the tested pointer is itself the address of an access each time round.
+    fn walks_with(&self, f: &Function, test: &ExitTest) -> bool {
+        let is_near =
+            |sum: Affine| sum.base == Some(test.counter.param) && sum.terms.is_empty() && sum.constant.abs() < 128;
+        let accesses = f[self.flow[self.this].header].insts.iter().filter_map(|&inst| self.address(f, inst));
+        self.pointer_bits == 64
+            && !test.cond.is_signed()
+            && test.counter.step.abs() < 128
+            && test.offset.abs() < 128
+            && accesses.into_iter().any(is_near)
+    }
+
+    /// Whether the branches that lead to the loop prove `start cond limit`.
+    fn is_guarded(&self, f: &Function, test: &ExitTest) -> bool {
+        let start = Some(test.counter.start).filter(|&start| !f.is_zero(start));
+        let constant = |value: Option<Value>| value.map_or(Some(0), |value| f.signed(value));
+        // One side is a constant: does `x cond bound` imply `x wanted needed`?
+        let narrows = |cond: IntCond, bound: i128, wanted: IntCond, needed: i128| {
+            let least = match cond {
+                IntCond::Ne if bound == 0 && !wanted.is_signed() => 1,
+                IntCond::Ugt | IntCond::Uge if wanted.is_signed() => return false,
+                IntCond::Ugt | IntCond::Sgt => bound + 1,
+                IntCond::Uge | IntCond::Sge => bound,
+                _ => return false,
+            };
+            matches!(wanted.unsigned(), IntCond::Ugt | IntCond::Uge)
+                && bound >= 0
+                && needed >= 0
+                && least >= needed + i128::from(is_strict(wanted))
+        };
+        let proves = |(cond, a, b, ty): (IntCond, Value, Option<Value>, Type)| {
+            let facts = [
+                (cond, Some(a).filter(|&a| !f.is_zero(a)), b),
+                (cond.swapped(), b, Some(a).filter(|&a| !f.is_zero(a))),
+            ];
+            let goals = [(test.cond, start, test.limit), (test.cond.swapped(), test.limit, start)];
+            ty == test.counter.ty
+                && facts.iter().any(|&(cond, a, b)| {
+                    goals.iter().any(|&(wanted, x, y)| {
+                        a == x
+                            && ((cond, b) == (wanted, y)
+                                || constant(b)
+                                    .zip(constant(y))
+                                    .is_some_and(|(bound, needed)| narrows(cond, bound, wanted, needed)))
+                    })
+                })
+        };
+        let above = std::iter::successors(Some(self.entry.block), |&block| self.flow.dominator(block)).take(16);
+        let edges =
+            above.filter_map(|block| if let [only] = *self.flow.predecessors(block) { Some(only) } else { None });
+        std::iter::once(self.entry).chain(edges).filter_map(|edge| self.condition(f, edge)).any(proves)
+    }
+
+    /// A value of the machine phase may have any type of its register's class.
+    fn as_integer(&self, out: &mut Sequence, value: Option<Value>, ty: Type) -> Value {
+        let integer = Type::Int(ty.bits(self.pointer_bits));
+        match value {
+            None => out.int(integer, 0),
+            Some(value) if let Some(constant) = out.f.signed(value) => out.int(integer, constant),
+            Some(value) if out.f.ty(value) == integer => value,
+            Some(value) => out.op(if self.machine.is_some() { Op::Opaque } else { Op::PtrToInt }, &[value], integer),
+        }
+    }
+
+    /// Computes `start + offset - limit`, outside the loop and in portable operations.
+    pub fn emit_distance(&self, out: &mut Sequence, test: &ExitTest, offset: i64) -> Value {
+        let [start, limit] =
+            [Some(test.counter.start), test.limit].map(|value| self.as_integer(out, value, test.counter.ty));
+        difference(out, start, limit, offset)
+    }
+
+    /// Computes how often a countable test runs, outside the loop and in portable operations. The count is in the
+    /// counter's width, and 0 stands for 2 to the power of that.
+    pub fn emit_trips(&self, out: &mut Sequence, test: &ExitTest) -> Value {
+        let (step, is_guarded) = (test.counter.step, test.offset == test.counter.step && self.is_guarded(out.f, test));
+        let [start, limit] =
+            [Some(test.counter.start), test.limit].map(|value| self.as_integer(out, value, test.counter.ty));
+        // How far the first tested value is from the limit, plus `extra`.
+        let gap = |out: &mut Sequence, extra: i64| match step > 0 {
+            true => difference(out, limit, start, extra - test.offset),
+            false => difference(out, start, limit, extra + test.offset),
+        };
+        let (size, slack) = (step.abs(), i64::from(test.cond != IntCond::Ne && !is_strict(test.cond)));
+        if size == 1 && (test.cond == IntCond::Ne || is_guarded) {
+            return gap(out, 1 + slack);
+        }
+        if test.cond == IntCond::Ne {
+            // An exact division: a shift, then the inverse of the odd part, modulo what is left of the width.
+            let (zeros, odd) = (size.trailing_zeros(), size >> size.trailing_zeros());
+            let inverse = (0..5).fold(odd, |x, _| x.wrapping_mul(2i64.wrapping_sub(odd.wrapping_mul(x))));
+            let mut steps = gap(out, 0);
+            steps = if odd == 1 { steps } else { out.op_imm(Op::Mul, steps, inverse) };
+            steps = if zeros == 0 { steps } else { out.op_imm(Op::LShr, steps, zeros) };
+            return add_constant(out, steps, 1);
+        }
+        // From the first value that passes to the last that would.
+        let span = gap(out, slack - 1 + if is_guarded { size } else { 0 });
+        let steps = match size {
+            1 => span,
+            _ if size.count_ones() == 1 => out.op_imm(Op::LShr, span, size.trailing_zeros()),
+            _ => out.op_imm(Op::UDiv, span, size),
+        };
+        if is_guarded {
+            return add_constant(out, steps, 1);
+        }
+        let (trips, first, once) =
+            (add_constant(out, steps, 2), add_constant(out, start, test.offset), out.int_like(span, 1));
+        let passes = out.icmp(test.cond, first, limit);
+        out.select(passes, trips, once)
+    }
+}
+
+fn is_strict(cond: IntCond) -> bool {
+    matches!(cond.unsigned(), IntCond::Ult | IntCond::Ugt)
+}
+
+fn wrap(value: i64, bits: u16) -> i64 {
+    value << (64 - bits) >> (64 - bits)
+}
+
+fn add_constant(out: &mut Sequence, value: Value, constant: i64) -> Value {
+    match out.f.signed(value) {
+        Some(known) => out.int_like(value, known + i128::from(constant)),
+        None if constant == 0 => value,
+        None => out.op_imm(Op::Add, value, constant),
+    }
+}
+
+/// `a - b + constant`
+fn difference(out: &mut Sequence, a: Value, b: Value, constant: i64) -> Value {
+    match (out.f.signed(a), out.f.signed(b)) {
+        (_, Some(b)) => add_constant(out, a, constant.wrapping_sub(b as i64)),
+        (Some(known), None) => {
+            let a = out.int_like(a, known + i128::from(constant));
+            out.sub(a, b)
+        }
+        (None, None) => {
+            let plain = out.sub(a, b);
+            add_constant(out, plain, constant)
+        }
+    }
+}

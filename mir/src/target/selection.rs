@@ -1,0 +1,100 @@
+//! Drives instruction selection, and answers what a target's selector asks about its surroundings.
+//!
+//! Code is visited last instruction first, so every use is selected before its definition. A selector can therefore look
+//! through operands at portable code and fold it in; what is then no longer needed is never selected.
+
+use cranelift_entity::EntityRef;
+
+use super::Machine;
+use crate::analysis::{Flow, Homes, UseCounts};
+use crate::{Block, Effects, Function, Inst, Op, Result, Sequence, Symbols, Value};
+
+pub struct Selection<'a> {
+    /// Takes the code for the current instruction.
+    pub out: Sequence<'a>,
+    pub symbols: &'a mut Symbols,
+    pub flow: &'a Flow,
+    pub block: Block,
+    uses: UseCounts,
+    homes: Homes,
+    needed: Vec<bool>,
+    /// Loads from this position in the block on have no write between them and the current instruction.
+    unwritten_from: usize,
+}
+
+impl<'a> Selection<'a> {
+    /// Selects every portable instruction, and leaves machine instructions as they are.
+    pub fn run(f: &'a mut Function, flow: &'a Flow, symbols: &'a mut Symbols, machine: &dyn Machine) -> Result<()> {
+        let (uses, homes, needed) = (UseCounts::new(f), Homes::new(f), vec![false; f.value_count()]);
+        let (block, out) = (f.entry(), Sequence::new(f, Default::default()));
+        let mut selection = Self { out, symbols, flow, block, uses, homes, needed, unwritten_from: 0 };
+        flow.order().iter().rev().try_for_each(|&block| selection.select_block(block, machine))
+    }
+
+    fn select_block(&mut self, block: Block, machine: &dyn Machine) -> Result<()> {
+        self.block = block;
+        let old = std::mem::take(&mut self.out.f[block].insts);
+        let mut reversed = Vec::with_capacity(2 * old.len());
+        self.unwritten_from = old.len();
+        for (position, &inst) in old.iter().enumerate().rev() {
+            let f = &*self.out.f;
+            let results = f[inst].results.clone();
+            if f[inst].is_removable(Some(machine)) && !results.iter().any(|&result| self.is_needed(result)) {
+                continue;
+            }
+            if position < self.unwritten_from {
+                let writes =
+                    |&earlier: &Inst| matches!(f[earlier].effects(Some(machine)), Effects::Writes | Effects::Unknown);
+                self.unwritten_from = old[..position].iter().rposition(writes).map_or(0, |at| at + 1);
+            }
+            self.out.place = f[inst].place;
+            match f[inst].op {
+                Op::Machine(_) | Op::Jump | Op::Barrier => self.out.insts.push(inst),
+                _ => machine.select(self, inst).map_err(|error| error.at(self.out.f[inst].place))?,
+            }
+            let f = &*self.out.f;
+            let edge_args = f[block].edges.iter().flat_map(|edge| &edge.args).take_while(|_| position + 1 == old.len());
+            for &value in self.out.insts.iter().flat_map(|&new| &f[new].args).chain(&results).chain(edge_args) {
+                if let Some(needed) = self.needed.get_mut(f.resolve(value).index()) {
+                    *needed = true;
+                }
+            }
+            reversed.extend(self.out.insts.drain(..).rev());
+        }
+        reversed.reverse();
+        self.out.f[block].insts = reversed;
+        Ok(())
+    }
+
+    /// Whether selected code uses a result of the current instruction.
+    pub fn is_needed(&self, result: Value) -> bool {
+        self.needed[result.index()]
+    }
+
+    /// Whether the portable code has just one use of the value.
+    pub fn has_one_use(&self, value: Value) -> bool {
+        self.uses.of(value) == 1
+    }
+
+    /// The block that defines a value of the portable code.
+    pub fn home(&self, value: Value) -> Option<Block> {
+        self.homes.of(self.out.f, value)
+    }
+
+    /// The value's instruction, if it is in this block, where folding it in keeps no operand alive much longer.
+    pub fn local_producer(&self, value: Value) -> Option<Inst> {
+        self.out.f.producer(value).filter(|&inst| self.homes.block(inst) == Some(self.block))
+    }
+
+    /// Like [`Function::made_by`], for an instruction in this block.
+    pub fn local<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
+        self.local_producer(value).and(self.out.f.made_by(value, op))
+    }
+
+    /// The load that gives this value, if its only use may read the memory at the current instruction instead.
+    pub fn foldable_load(&self, value: Value) -> Option<Inst> {
+        let f = &*self.out.f;
+        let load = self.local_producer(value).filter(|&inst| f[inst].op == Op::Load && !f[inst].volatile)?;
+        (self.has_one_use(value) && self.homes.position(load) >= self.unwritten_from).then_some(load)
+    }
+}

@@ -1,0 +1,118 @@
+//! Orders the blocks so that likely edges fall through, drops blocks that only jump, copies short returns to where a
+//! jump would lead to them, and aligns inner loops. The encoder inverts branches to suit the order.
+
+use cranelift_entity::SecondaryMap;
+use flagmir_mir::analysis::Flow;
+use flagmir_mir::{Block, Function, Op, Result, ValueMap};
+
+use crate::{Context, Goal};
+
+pub fn layout(f: &mut Function, cx: &mut Context) -> Result<()> {
+    skip_empty_blocks(f);
+    let flow = cx.flow(f);
+    f.layout = chain_likely_edges(f, &flow);
+    if cx.settings.goal == Goal::Speed {
+        for this in flow.loops().filter(|&this| flow[this].is_innermost) {
+            let size = flow[this].blocks.iter().map(|&block| f[block].insts.len()).sum();
+            f[flow[this].header].align = cx.machine().loop_alignment(size);
+        }
+        copy_short_returns(f);
+    }
+    Ok(())
+}
+
+fn skip_empty_blocks(f: &mut Function) {
+    let is_empty = |f: &Function, block: Block| f[block].params.is_empty() && f[f[block].insts[0]].op == Op::Jump;
+    for at in 0..f.layout.len() {
+        let block = f.layout[at];
+        for index in 0..f[block].edges.len() {
+            // Bounded, because empty blocks can form a cycle.
+            for _ in 0..8 {
+                let to = f[block].edges[index].to;
+                if !is_empty(f, to) {
+                    break;
+                }
+                f[block].edges[index] = f[to].edges[0].clone();
+            }
+        }
+    }
+}
+
+/// How much likelier than its siblings an edge is.
+fn odds(f: &Function, flow: &Flow, from: Block, edge: usize) -> f32 {
+    let to = f[from].edges[edge].to;
+    let enters_loop = |block: Block| f[block].edges.iter().any(|edge| flow.depth(edge.to) > flow.depth(from));
+    let base = match () {
+        _ if flow.loop_of(from).is_some_and(|this| !flow.contains(this, to)) => 0.125,
+        _ if flow.depth(to) > flow.depth(from) || enters_loop(to) => 3.0,
+        _ if f[to].edges.is_empty() => 0.6,
+        _ => 1.0,
+    };
+    // Source order breaks ties.
+    base * if edge == 0 { 1.1 } else { 1.0 }
+}
+
+/// Joins blocks into chains along the most frequent forward edges first (Pettis and Hansen).
+fn chain_likely_edges(f: &Function, flow: &Flow) -> Vec<Block> {
+    let order = flow.nested_order();
+    let mut frequency = SecondaryMap::<Block, f32>::with_capacity(f.blocks.len());
+    frequency[f.entry()] = 1.0;
+    let mut edges = Vec::with_capacity(2 * order.len());
+    for &block in &order {
+        if flow.loop_of(block).is_some_and(|this| flow[this].header == block) {
+            frequency[block] *= 8.0;
+        }
+        let total: f32 = (0..f[block].edges.len()).map(|edge| odds(f, flow, block, edge)).sum();
+        for (index, edge) in
+            f[block].edges.iter().enumerate().filter(|(_, edge)| flow.number(edge.to) > flow.number(block))
+        {
+            let weight = frequency[block] * odds(f, flow, block, index) / total;
+            frequency[edge.to] += weight;
+            // A loop's blocks stay together, and a jump that is not taken saves more than a branch that is not.
+            let leaves_early = flow.depth(edge.to) < flow.depth(block)
+                && flow
+                    .loop_of(block)
+                    .is_some_and(|this| flow[this].blocks.last() != Some(&block) && !closes(f, flow, block));
+            if f[block].edges.len() <= 2 && !leaves_early {
+                edges.push((weight * if f[block].edges.len() == 1 { 1.2 } else { 1.0 }, block, edge.to));
+            }
+        }
+    }
+    edges.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut next = SecondaryMap::<Block, Option<Block>>::with_capacity(f.blocks.len());
+    let mut is_led_to = SecondaryMap::<Block, bool>::with_capacity(f.blocks.len());
+    for (_, from, to) in edges {
+        if next[from].is_none() && !is_led_to[to] {
+            (next[from], is_led_to[to]) = (Some(to), true);
+        }
+    }
+    let heads = order.iter().filter(|&&block| !is_led_to[block]);
+    heads.flat_map(|&head| std::iter::successors(Some(head), |&block| next[block])).collect()
+}
+
+/// Whether the block has a back edge.
+fn closes(f: &Function, flow: &Flow, block: Block) -> bool {
+    f[block].edges.iter().any(|edge| flow.number(edge.to) <= flow.number(block))
+}
+
+fn copy_short_returns(f: &mut Function) {
+    const MOST_INSTRUCTIONS: usize = 6;
+    for at in 0..f.layout.len() {
+        let (block, jump) = (f.layout[at], f.terminator(f.layout[at]));
+        let Some(edge) = f[block].edges.first().filter(|_| f[jump].op == Op::Jump).cloned() else { continue };
+        if f.layout.get(at + 1) == Some(&edge.to)
+            || !f[edge.to].edges.is_empty()
+            || f[edge.to].insts.len() > MOST_INSTRUCTIONS
+        {
+            continue;
+        }
+        let mut map = ValueMap::default();
+        f[edge.to].params.iter().zip(&edge.args).for_each(|(&param, &arg)| map.set(param, arg));
+        f[block].insts.pop();
+        f[block].edges.clear();
+        for position in 0..f[edge.to].insts.len() {
+            let copy = f.copy_inst(f[edge.to].insts[position], &mut map);
+            f[block].insts.push(copy);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Stack frames.
+//!
+//! From the top down: the return address, pushed registers, saved vector registers, slots, and outgoing arguments. RBP
+//! is a frame pointer only when a slot needs more alignment than the stack has.
+
+use flagmir_mir::target::RegSet;
+use flagmir_mir::{Def, Emit, Frame, Function, InstData, Op, Result, Sequence, SlotKind, Type, ensure};
+
+use super::X86;
+use super::abi::caller_saved;
+use super::registers::{ALL_GENERAL, R11, RBP, RSP};
+use super::table::{Address, ISA, Key, Mn};
+
+const STACK_ALIGN: u32 = 16;
+pub(super) const PAGE: u32 = 4096;
+
+pub(super) fn needs_frame_pointer(f: &Function) -> bool {
+    f.slots.values().any(|slot| slot.align > STACK_ALIGN)
+}
+
+/// RSP cannot be an index, and only a finished frame may change it.
+pub(super) fn check_stack_pointer(f: &Function, data: &InstData) -> Result<()> {
+    let Op::Machine(opcode) = data.op else { return Ok(()) };
+    let is_index = ISA.table.row(opcode).memory().is_some_and(|at| f.reg(data.args[at + 1]) == Some(RSP));
+    ensure!(!is_index, "`rsp` cannot be an index");
+    let moves_stack = matches!(
+        ISA.detail(opcode).key.mn,
+        Mn::Push | Mn::Pop | Mn::Grow | Mn::SetFrame | Mn::AlignStack | Mn::ResetStack
+    );
+    let writes_it = moves_stack || data.results.iter().any(|&result| f.reg(result) == Some(RSP));
+    ensure!(f.frame.is_some() || !writes_it, "it changes `rsp` before the frame is built");
+    Ok(())
+}
+
+struct Layout {
+    pushed: RegSet,
+    vectors: RegSet,
+    /// The alignment that the prologue forces, if the stack's own is too small.
+    realign: Option<u32>,
+    /// The room that is made after the pushes.
+    room: u32,
+    /// Where the vector registers go, within that room.
+    vectors_at: u32,
+}
+
+pub(super) fn build(x86: &X86, f: &mut Function) -> Result<()> {
+    let (mut written, mut calls) = (RegSet::NONE, false);
+    for inst in f.all_insts() {
+        written = written | f[inst].results.iter().filter_map(|&result| f.reg(result)).collect();
+        if let Op::Machine(opcode) = f[inst].op {
+            written = written | ISA.table.row(opcode).clobbers;
+            calls |= ISA.detail(opcode).key.mn == Mn::Call;
+        }
+    }
+    let realign = f.slots.values().map(|slot| slot.align).max().filter(|&align| align > STACK_ALIGN);
+    let saved = if realign.is_some() { written.with(RBP) } else { written } - caller_saved(x86.is_win64(&f.signature)?);
+    let (pushed, vectors) = (saved & ALL_GENERAL, saved - ALL_GENERAL);
+
+    let outgoing =
+        |slot: &flagmir_mir::SlotData| if let SlotKind::Outgoing(at) = slot.kind { at + slot.size } else { 0 };
+    let mut end = f.slots.values().map(outgoing).max().unwrap_or(0);
+    let mut offsets = vec![0; f.slots.len()];
+    // Small slots first, where offsets are short.
+    let mut locals: Vec<_> = f.slots.iter().filter(|(_, slot)| slot.kind == SlotKind::Local).collect();
+    locals.sort_by_key(|(_, slot)| slot.size);
+    for (slot, data) in locals {
+        offsets[slot.as_u32() as usize] = end.next_multiple_of(data.align);
+        end = end.next_multiple_of(data.align) + data.size;
+    }
+    let (vectors_at, above) = (end.next_multiple_of(16), 8 + 8 * pushed.len() as u32);
+    end = if vectors.is_empty() { end } else { vectors_at + 16 * vectors.len() as u32 };
+    let room =
+        if calls || !f.slots.is_empty() || end > 0 { (end + above).next_multiple_of(STACK_ALIGN) - above } else { 0 };
+    let layout = Layout { pushed, vectors, realign, room, vectors_at };
+
+    let (entry, rsp, rbp) = (f.entry(), f.register(RSP), f.register(RBP));
+    for at in 0..f.layout.len() {
+        let block = f.layout[at];
+        if f.slots.is_empty() && room + above == 8 {
+            break;
+        }
+        Sequence::rebuild(f, block, |out, inst| {
+            if block == entry && out.insts.is_empty() {
+                layout.write_prologue(out);
+            }
+            let slot_at = out.f[inst].args.iter().enumerate().find_map(|(at, &arg)| match out.f.def(arg) {
+                Def::Slot(slot) => Some((at, slot)),
+                _ => None,
+            });
+            if let Some((at, slot)) = slot_at {
+                let (base, offset) = match out.f[slot].kind {
+                    SlotKind::Local => (rsp, offsets[slot.as_u32() as usize]),
+                    SlotKind::Outgoing(offset) => (rsp, offset),
+                    SlotKind::Incoming(offset) => (if realign.is_some() { rbp } else { rsp }, room + above + offset),
+                };
+                out.f[inst].args[at] = base;
+                out.f[inst].offset = out.f[inst].offset.wrapping_add_unsigned(offset);
+            }
+            if Key::of(out.f, inst) == Some(Mn::Ret.only()) {
+                layout.write_epilogue(out);
+            }
+            out.append(inst);
+        });
+    }
+    f.slots.clear();
+    f.frame = Some(Frame { bytes: room + above - 8 });
+    Ok(())
+}
+
+impl Layout {
+    fn step(out: &mut Sequence, mn: Mn, constant: i64) {
+        let constant = out.int(Type::I64, constant);
+        let mut data = mn.only().with(&[constant]);
+        data.results.extend((mn == Mn::Probe).then(|| out.f.register(R11)));
+        out.emit(data, &[]);
+    }
+
+    fn vector_places(&self, out: &mut Sequence) -> Vec<(flagmir_mir::Value, Address)> {
+        let rsp = out.f.register(RSP);
+        let offsets = (self.vectors_at as i32..).step_by(16);
+        self.vectors.iter().zip(offsets).map(|(reg, at)| (out.f.register(reg), Address::new(out.f, rsp, at))).collect()
+    }
+
+    /// Realigning only lowers RSP, so slots stay below the vector registers that were saved before it.
+    fn write_prologue(&self, out: &mut Sequence) {
+        for reg in self.pushed.iter() {
+            let reg = out.f.register(reg);
+            out.emit(Mn::Push.only().with(&[reg]), &[]);
+        }
+        // Touch each page in turn, so that a guard page cannot be stepped over.
+        let reach = self.room + self.realign.unwrap_or(0);
+        if reach >= PAGE {
+            Self::step(out, Mn::Probe, reach.into());
+        }
+        if self.room > 0 {
+            Self::step(out, Mn::Grow, self.room.into());
+        }
+        for (reg, address) in self.vector_places(out) {
+            out.emit(address.between(Mn::SaveVector.only(), &[], &[reg]), &[]);
+        }
+        if let Some(align) = self.realign {
+            out.emit(Mn::SetFrame.only().with(&[]), &[]);
+            Self::step(out, Mn::AlignStack, align.into());
+        }
+    }
+
+    fn write_epilogue(&self, out: &mut Sequence) {
+        if self.realign.is_some() {
+            out.emit(Mn::ResetStack.only().with(&[]), &[]);
+        }
+        for (reg, address) in self.vector_places(out) {
+            let data = address.between(Mn::RestoreVector.only(), &[], &[]);
+            out.emit(InstData { results: [reg][..].into(), ..data }, &[]);
+        }
+        if self.room > 0 {
+            Self::step(out, Mn::Grow, -i64::from(self.room));
+        }
+        for reg in self.pushed.iter().collect::<Vec<_>>().into_iter().rev() {
+            let results = [out.f.register(reg)][..].into();
+            out.emit(InstData { results, ..Mn::Pop.only().with(&[]) }, &[]);
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! x86-64. CF and, with ADX, OF are its carry units.
+
+mod abi;
+mod assembly;
+mod encode;
+mod flags;
+mod frame;
+mod listing;
+mod meaning;
+mod moves;
+mod peephole;
+mod registers;
+mod rows;
+mod select;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use flagmir_mir::target::{
+    Class, Code, Conventions, Format, Machine, Meaning, Opcode, Selection, Table, Target, Timing, Traits, Unit, Units,
+};
+use flagmir_mir::{Block, Function, Inst, InstData, Module, Op, Result, Sequence, Symbols, Type, Value, bail, ensure};
+
+use crate::System;
+use registers::{CF, GENERAL, OF, VECTOR};
+use table::ISA;
+
+/// Each level has all that the ones before it have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    /// SSE2.
+    Baseline,
+    /// AVX2, FMA, BMI1, BMI2, LZCNT, POPCNT and ADX.
+    Adx,
+    /// AVX-512 F, VL, BW, DQ, VBMI and IFMA.
+    Avx512,
+}
+
+impl Level {
+    const ALL: [Level; 3] = [Level::Baseline, Level::Adx, Level::Avx512];
+
+    fn name(self) -> &'static str {
+        ["baseline", "adx", "avx512"][self as usize]
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn of_host() -> Option<Level> {
+        macro_rules! has {
+            ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
+        }
+        Some(match () {
+            _ if !has!("avx2" "fma" "bmi1" "bmi2" "lzcnt" "popcnt" "adx") => Level::Baseline,
+            _ if !has!("avx512f" "avx512vl" "avx512bw" "avx512dq" "avx512vbmi" "avx512ifma") => Level::Adx,
+            _ => Level::Avx512,
+        })
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    fn of_host() -> Option<Level> {
+        None
+    }
+}
+
+struct X86 {
+    name: String,
+    system: System,
+    level: Level,
+    traits: Traits,
+}
+
+pub(crate) fn new(rest: &str, cpu: Option<&str>) -> Result<Arc<dyn Target>> {
+    let level = match cpu.unwrap_or("baseline") {
+        "native" => Level::of_host(),
+        name => Level::ALL.into_iter().find(|level| level.name() == name),
+    };
+    let Some(level) = level else {
+        bail!(
+            "x86_64 has no CPU `{}`; it has: baseline, adx, avx512, and native on an x86-64 host",
+            cpu.unwrap_or_default()
+        );
+    };
+    let system = System::named(rest)?;
+    let traits = Traits {
+        pointer_bits: 64,
+        word_bits: 64,
+        max_results: 2,
+        default_timing: Timing::Constant,
+        // MUL destroys the flags; MULX does not.
+        chains_beside_multiply: if level >= Level::Adx { 2 } else { 0 },
+        max_unroll: 8,
+    };
+    Ok(Arc::new(X86 { name: system.triple("x86_64", rest), system, level, traits }))
+}
+
+impl Target for X86 {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn cpu(&self) -> &str {
+        self.level.name()
+    }
+
+    fn traits(&self) -> &Traits {
+        &self.traits
+    }
+
+    fn supports(&self, op: Op, ty: Type) -> bool {
+        use Op::*;
+        let is_word = matches!(ty, Type::I32 | Type::I64);
+        match op {
+            And | Or | Xor | ZExt | SExt | Trunc | Load | Store | Opaque | Select | Branch | Return | Call(_) => true,
+            _ if ty == Type::I1 => false,
+            UDiv | SDiv | URem | SRem | Bswap | UMulW | SMulW | SIToF | FToSI => is_word,
+            Clz | Ctz | Popcnt => is_word && self.level >= Level::Adx,
+            UIToF | FToUI | MemCopy | MemMove | MemSet => false,
+            _ => true,
+        }
+    }
+
+    fn machine(&self) -> Option<&dyn Machine> {
+        Some(self)
+    }
+
+    fn emit(&self, module: &Module, format: Format) -> Result<Vec<u8>> {
+        match format {
+            Format::Assembly => assembly::write(self, module).map(String::into_bytes),
+            Format::Object => bail!("x86_64 cannot write objects"),
+        }
+    }
+
+    fn check_host(&self) -> Result<()> {
+        let Some(host) = Level::of_host() else { bail!("this host cannot run x86-64 code") };
+        ensure!(host >= self.level, "this host cannot run `{}` code; its CPU is `{}`", self.level.name(), host.name());
+        let same_convention = (self.system == System::Windows) == (System::HOST == System::Windows);
+        ensure!(same_convention, "this host cannot call code for `{}`", self.name);
+        Ok(())
+    }
+}
+
+impl Machine for X86 {
+    fn table(&self) -> &Table {
+        &ISA.table
+    }
+
+    fn class_of(&self, ty: Type) -> Option<Class> {
+        match ty {
+            Type::Int(1 | 8 | 16 | 32 | 64) | Type::Ptr => Some(GENERAL),
+            Type::F32 | Type::F64 => Some(VECTOR),
+            _ => None,
+        }
+    }
+
+    fn has(&self, opcode: Opcode) -> bool {
+        ISA.detail(opcode).level <= self.level
+    }
+
+    fn check(&self, f: &Function, _: &Symbols, data: &InstData) -> Result<()> {
+        frame::check_stack_pointer(f, data)
+    }
+
+    fn select(&self, selection: &mut Selection, inst: Inst) -> Result<()> {
+        select::select(self, selection, inst)
+    }
+
+    fn meaning(&self, f: &Function, inst: Inst) -> Meaning {
+        meaning::of(self, f, inst)
+    }
+
+    fn carry_units(&self) -> &[Unit] {
+        if self.level >= Level::Adx { &[CF, OF] } else { &[CF] }
+    }
+
+    fn save(&self, out: &mut Sequence, flag: Value, inverted: bool) -> Value {
+        flags::save(out, flag, inverted)
+    }
+
+    fn restore(&self, out: &mut Sequence, bit: Value, unit: Unit, inverted: bool, keep: Units) -> Value {
+        flags::restore(out, bit, unit, inverted, keep)
+    }
+
+    fn has_flagless_form(&self, f: &Function, inst: Inst) -> bool {
+        flags::flagless_form(self, f, inst).is_some()
+    }
+
+    fn write_flagless_form(&self, out: &mut Sequence, inst: Inst) {
+        flags::write_flagless_form(self, out, inst)
+    }
+
+    fn branch_unless_zero(&self, out: &mut Sequence, value: Value, ty: Type, keep: Units) {
+        flags::branch_unless_zero(self, out, value, ty, keep)
+    }
+
+    fn add_in_unit(&self, out: &mut Sequence, inst: Inst, carry_in: Value) -> Value {
+        flags::add_in_unit(out, inst, carry_in)
+    }
+
+    fn conventions(&self) -> Option<&dyn Conventions> {
+        Some(self)
+    }
+
+    fn build_frame(&self, f: &mut Function) -> Result<()> {
+        frame::build(self, f)
+    }
+
+    fn peephole(&self, f: &mut Function, block: Block, live_after: &[Units]) {
+        peephole::improve(f, block, live_after)
+    }
+
+    fn loop_alignment(&self, instructions: usize) -> u16 {
+        if instructions > 6 { 64 } else { 32 }
+    }
+
+    fn encode(&self, f: &Function) -> Result<Code> {
+        encode::encode(&listing::Listing::new(f)?)
+    }
+
+    fn far_jump(&self, address: u64) -> Vec<u8> {
+        encode::far_jump(address)
+    }
+}

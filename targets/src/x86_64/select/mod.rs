@@ -1,0 +1,172 @@
+//! Instruction selection.
+//!
+//! The bits of a register above its value's width are unspecified, except that an `i1` fills the low byte with 0 or 1.
+
+mod address;
+mod condition;
+mod float;
+mod integer;
+
+use flagmir_mir::target::Selection;
+use flagmir_mir::{Emit, Extension, Function, Inst, InstData, Op, Param, Result, Type, Value, Values, bail, ensure};
+
+use super::X86;
+use super::table::{Form, Key, Mn, Size, Write};
+
+struct Selector<'s, 'a> {
+    x86: &'s X86,
+    s: &'s mut Selection<'a>,
+}
+
+pub(super) fn select(x86: &X86, s: &mut Selection, inst: Inst) -> Result<()> {
+    let mut selector = Selector { x86, s };
+    let results = selector.f()[inst].results.clone();
+    if let Some(value) = selector.select(inst)? {
+        selector.s.out.f.replace(results[0], value);
+    }
+    Ok(())
+}
+
+impl Selector<'_, '_> {
+    fn f(&self) -> &Function {
+        self.s.out.f
+    }
+
+    /// Gives the first result, if the instruction has one and it is not yet replaced.
+    fn select(&mut self, inst: Inst) -> Result<Option<Value>> {
+        let f = self.f();
+        let (op, ty) = (f[inst].op, f[inst].results.first().map_or(Type::I64, |&result| f.ty(result)));
+        let arg = |index: usize| f[inst].args.get(index).copied();
+        let (Some(a), b) = (arg(0), arg(1)) else {
+            match op {
+                Op::Trap => drop(self.s.out.emit(Mn::Ud2.only().with(&[]), &[])),
+                _ => self.s.out.append(inst),
+            }
+            return Ok(None);
+        };
+        let b = b.unwrap_or(a);
+        Ok(Some(match op {
+            Op::Add | Op::PtrAdd => self.add(f.result(inst), a, b, ty),
+            Op::Sub => self.subtract(a, b, ty),
+            Op::Mul => self.multiply(a, b, ty),
+            Op::And | Op::Or | Op::Xor => self.logic(op, a, b, ty),
+            Op::Shl | Op::LShr | Op::AShr | Op::RotL | Op::RotR => self.shift(op, a, b, ty),
+            Op::UDiv | Op::SDiv | Op::URem | Op::SRem => self.divide(op, a, b, ty),
+            Op::Clz => self.unary(Mn::Lzcnt.key(Size::of(ty), Form::R), a, ty),
+            Op::Ctz => self.unary(Mn::Tzcnt.key(Size::of(ty), Form::R), a, ty),
+            Op::Popcnt => self.unary(Mn::Popcnt.key(Size::of(ty), Form::R), a, ty),
+            Op::Bswap => self.make(Mn::Bswap.key(Size::of(ty), Form::R), &[a], ty),
+            Op::AddC | Op::SubB => self.add_with_carry(inst),
+            Op::UMulW | Op::SMulW => self.multiply_wide(inst),
+            Op::ZExt | Op::IntToPtr => self.zero_extend(a, ty),
+            Op::SExt => self.sign_extend(a, ty),
+            Op::Trunc | Op::PtrToInt if ty == Type::I1 => {
+                let one = self.s.out.int(Type::I32, 1);
+                self.make(Mn::And.key(Size::D, Form::Ri), &[a, one], ty)
+            }
+            Op::Trunc | Op::PtrToInt | Op::Opaque => a,
+            Op::ICmp(_) | Op::FCmp(_) => self.compare_to_bit(inst),
+            Op::Select if ty.is_float() => self.select_float(f.args(inst), ty),
+            Op::Select => self.select_integer(f.args(inst), ty),
+            Op::Load => self.load(inst, ty),
+            Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FSqrt | Op::FNeg | Op::FAbs => {
+                self.float_arithmetic(op, a, b, ty)
+            }
+            Op::FConvert | Op::SIToF | Op::FToSI | Op::Bitcast => self.convert_float(op, a, ty),
+            _ => return self.effect(inst).map(|()| None),
+        }))
+    }
+
+    fn effect(&mut self, inst: Inst) -> Result<()> {
+        let f = self.f();
+        match f[inst].op {
+            Op::Store => self.store(inst),
+            Op::Branch => self.branch(f.arg(inst, 0)),
+            Op::Switch => return self.switch(inst),
+            Op::Return => self.extend_for_convention(inst, 0, &f.signature.results.clone()),
+            Op::Call(signature) => self.extend_for_convention(inst, 1, &f[signature].params.clone()),
+            op => bail!("x86-64 has no instruction for `{}`", op.name()),
+        }
+        Ok(())
+    }
+
+    fn extend_for_convention(&mut self, inst: Inst, first: usize, params: &[Param]) {
+        for (index, param) in params.iter().enumerate() {
+            let arg = self.f().arg(inst, first + index);
+            let is_narrow = param.ty.int_bits().is_some_and(|bits| bits < 32) && self.f().ty(arg) == param.ty;
+            self.s.out.f[inst].args[first + index] = match param.extension {
+                Extension::Zero if is_narrow => self.zero_extend(arg, Type::I32),
+                // An `i1` is 0 or 1 in any register.
+                Extension::Sign if is_narrow && param.ty == Type::I1 => self.zero_extend(arg, Type::I32),
+                Extension::Sign if is_narrow => self.sign_extend(arg, Type::I32),
+                _ => arg,
+            };
+        }
+        self.s.out.append(inst);
+    }
+
+    /// Edge 0 stays the default, and edge `k + 1` becomes the one for the value `k`.
+    fn switch(&mut self, inst: Inst) -> Result<()> {
+        const MOST_ENTRIES: u128 = 1 << 20;
+        let (f, block) = (self.f(), self.s.block);
+        let old = f[block].edges.clone();
+        let mut edges = vec![old[0].clone()];
+        for (&case, edge) in f[inst].args[1..].iter().zip(&old[1..]) {
+            let case = f.unsigned(case).unwrap_or(MOST_ENTRIES);
+            ensure!(case < MOST_ENTRIES, "a jump table cannot hold the case {case}");
+            edges.resize(edges.len().max(case as usize + 2), old[0].clone());
+            edges[case as usize + 1] = edge.clone();
+        }
+        let index = self.zero_extend(f.arg(inst, 0), Type::I64);
+        self.s.out.emit(Mn::Switch.only().with(&[index]), &[]);
+        self.s.out.f[block].edges = edges.into();
+        Ok(())
+    }
+
+    fn make(&mut self, key: Key, args: &[Value], ty: Type) -> Value {
+        self.s.out.make(key.with(args), ty)
+    }
+
+    /// The value as an immediate operand, if it is a constant that can be one.
+    fn immediate(&mut self, value: Value) -> Option<Value> {
+        let constant = i32::try_from(self.f().signed(value)?).ok()?;
+        Some(self.s.out.int(Type::I64, if self.f().ty(value) == Type::I1 { constant & 1 } else { constant }))
+    }
+
+    /// `key` with `last` after `first`: from memory if it is a load as wide as the operation, else from a register.
+    fn with_last_operand(&mut self, key: Key, first: &[Value], last: Value, flags: &[Value]) -> InstData {
+        let ty = self.f().ty(last);
+        match self.s.foldable_load(last).filter(|_| ty.is_float() || (ty != Type::I1 && Size::of(ty) == key.size())) {
+            Some(load) => {
+                let form = if key.form == Form::R { Form::M } else { Form::Rm };
+                self.address_of(load).between(Key { form, ..key }, first, flags)
+            }
+            None => key.with(&first.iter().chain([&last]).chain(flags).copied().collect::<Values>()),
+        }
+    }
+
+    fn unary(&mut self, key: Key, operand: Value, ty: Type) -> Value {
+        let data = self.with_last_operand(key, &[], operand, &[]);
+        self.s.out.make(data, ty)
+    }
+
+    /// One of the arithmetic family, in the best form for its second operand.
+    fn binary(&mut self, mn: Mn, size: Size, [a, b]: [Value; 2], flags: &[Value]) -> InstData {
+        match self.immediate(b) {
+            Some(constant) => {
+                mn.key(size, Form::Ri).with(&[a, constant].iter().chain(flags).copied().collect::<Values>())
+            }
+            None => self.with_last_operand(mn.key(size, Form::Rr), &[a], b, flags),
+        }
+    }
+
+    /// Orders operands that commute: second the one that needs no register, and first one that may be overwritten.
+    fn commuted(&self, a: Value, b: Value) -> [Value; 2] {
+        let rank = |value| match () {
+            _ if !self.f().is_computed(value) => 3,
+            _ if self.s.foldable_load(value).is_some() => 2,
+            _ => u8::from(!self.s.has_one_use(value) || self.s.home(value) != Some(self.s.block)),
+        };
+        if rank(a) > rank(b) { [b, a] } else { [a, b] }
+    }
+}

@@ -1,0 +1,96 @@
+//! Random programs agree between the interpreter and the JIT.
+
+use flagmir::{Compiler, Goal, Module, Result, Timing};
+use flagmir_testkit::random::{Config, ENTRY, check};
+
+use crate::{compiler, compilers};
+
+fn run(compiler: &Compiler, module: Module, buffer: &mut [u8]) -> Result<()> {
+    let jit = compiler.jit(module)?;
+    // SAFETY: a random program is defined for its own buffer.
+    unsafe { jit.function::<fn(*mut u8)>(ENTRY)?.call(buffer.as_mut_ptr()) };
+    Ok(())
+}
+
+fn agrees(compiler: &Compiler, config: &Config, cases: u32) {
+    check(config, cases, |module, buffer| run(compiler, module, buffer));
+}
+
+#[test]
+fn at_each_cpu_level() {
+    for compiler in compilers() {
+        agrees(&compiler, &Config::native(), 100);
+        agrees(&compiler, &Config::default(), 40);
+    }
+}
+
+#[test]
+fn full_of_carries() {
+    for compiler in compilers() {
+        agrees(&compiler, &Config::carries(), 600);
+    }
+}
+
+#[test]
+fn with_other_settings() {
+    let mut compiler = compiler("adx");
+    compiler.settings.timing = Some(Timing::Variable);
+    agrees(&compiler, &Config::carries(), 200);
+    compiler.settings.goal = Goal::Size;
+    agrees(&compiler, &Config::native(), 50);
+}
+
+fn optimisations(compiler: &Compiler) -> Vec<&'static str> {
+    let is_required = |name| compiler.pipeline.passes().iter().any(|pass| pass.name() == name && pass.is_required());
+    compiler.pipeline.names().into_iter().filter(|&name| !is_required(name)).collect()
+}
+
+#[test]
+fn with_each_optimisation_off() {
+    for name in optimisations(&compiler("adx")) {
+        let mut compiler = compiler("adx");
+        compiler.pipeline.disable(name).unwrap();
+        agrees(&compiler, &Config::carries(), 60);
+        agrees(&compiler, &Config::native(), 5);
+    }
+}
+
+#[test]
+fn with_each_optimisation_alone_and_with_none() {
+    let all = optimisations(&compiler("adx"));
+    for only in all.iter().chain(&["none"]) {
+        let mut compiler = compiler("adx");
+        all.iter().filter(|&name| name != only).for_each(|name| compiler.pipeline.disable(name).unwrap());
+        agrees(&compiler, &Config::carries(), 40);
+        agrees(&compiler, &Config::native(), if *only == "none" { 100 } else { 5 });
+    }
+}
+
+#[test]
+fn with_most_registers_taken_away() {
+    for mut compiler in compilers() {
+        let general =
+            ["rbx".to_owned(), "rbp".to_owned()].into_iter().chain((8..16).map(|number| format!("r{number}")));
+        compiler.settings.reserved_registers = general.chain((3..16).map(|number| format!("xmm{number}"))).collect();
+        agrees(&compiler, &Config::carries(), 150);
+        agrees(&compiler, &Config::native(), 30);
+    }
+}
+
+#[test]
+fn through_the_text_of_every_stage() {
+    let whole = compiler("adx");
+    let (names, mut stage) = (whole.pipeline.names(), 0);
+    for (config, cases) in [(Config::carries(), 150), (Config::native(), 50)] {
+        check(&config, cases, |mut module, buffer| {
+            let mut partial = whole.clone();
+            stage += 1;
+            partial.pipeline.stop_after(names[stage % names.len()])?;
+            partial.run(&mut module)?;
+            let text = module.to_string();
+            let again = flagmir::parse(&text)?;
+            assert_eq!(again.to_string(), text);
+            run(&whole, again, buffer)
+        });
+    }
+}
