@@ -6,10 +6,18 @@ use flagmir_passes::{Pass, Pipeline, legalise, machine, physical, portable};
 /// Every pass that a compiler runs by default.
 pub fn standard_pipeline() -> Pipeline {
     let simplify = Pass::function("simplify", Portable, portable::simplify);
+    let promote = Pass::function("promote", Portable, portable::promote);
     let passes = [
+        promote.clone(),
+        Pass::module("inline", Portable, portable::inline),
         simplify.clone(),
+        promote,
+        Pass::function("forward", Portable, portable::forward),
+        Pass::function("if-convert", Portable, portable::if_convert),
+        Pass::function("thread-jumps", Portable, portable::thread_jumps),
         Pass::function("shape-loops", Portable, portable::shape_loops),
         Pass::function("hoist", Portable, portable::hoist),
+        Pass::function("divide", Portable, portable::divide),
         Pass::module("split-wide", Portable, legalise::split_wide).required(),
         simplify,
         Pass::function("expand", Portable, legalise::expand).required(),

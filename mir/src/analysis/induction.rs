@@ -27,6 +27,14 @@ pub struct ExitTest {
     pub limit: Option<Value>,
 }
 
+/// A test whose number of runs can be computed before the loop.
+#[derive(Clone, Copy, Debug)]
+pub struct Count {
+    pub test: ExitTest,
+    /// The loop is entered only if its counter's start passes the test.
+    is_guarded: bool,
+}
+
 /// `value × factor × scale`, where no factor means 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Term {
@@ -282,8 +290,14 @@ impl<'a> Induction<'a> {
             && [self.flow[self.this].header, test.exit.block].iter().any(|&block| f[block].insts.iter().any(walks))
     }
 
-    /// Whether [`Induction::emit_trips`] can say how often the test runs, or else why not.
-    pub fn countable(&self, f: &Function, test: &ExitTest) -> Result<(), &'static str> {
+    /// The proof that [`Induction::emit_trips`] needs, or else why there is none.
+    pub fn count(&self, f: &Function, test: &ExitTest) -> Result<Count, &'static str> {
+        self.check_countable(f, test)?;
+        let is_guarded = test.cond != IntCond::Ne && test.offset == test.counter.step && self.is_guarded(f, test);
+        Ok(Count { test: *test, is_guarded })
+    }
+
+    fn check_countable(&self, f: &Function, test: &ExitTest) -> Result<(), &'static str> {
         let (step, bits) = (test.counter.step, test.counter.ty.bits(self.pointer_bits));
         let constant_limit = test.limit.map_or(Some(0), |limit| f.signed(limit));
         if test.cond == IntCond::Ne {
@@ -388,8 +402,8 @@ impl<'a> Induction<'a> {
 
     /// Computes how often a countable test runs, outside the loop and in portable operations. The count is in the
     /// counter's width, and 0 stands for 2 to the power of that.
-    pub fn emit_trips(&self, out: &mut Sequence, test: &ExitTest) -> Value {
-        let (step, is_guarded) = (test.counter.step, test.offset == test.counter.step && self.is_guarded(out.f, test));
+    pub fn emit_trips(&self, out: &mut Sequence, &Count { ref test, is_guarded }: &Count) -> Value {
+        let step = test.counter.step;
         let [start, limit] =
             [Some(test.counter.start), test.limit].map(|value| self.as_integer(out, value, test.counter.ty));
         // How far the first tested value is from the limit, plus `extra`.

@@ -204,7 +204,11 @@ impl<'p, 'a> Body<'p, 'a> {
         self.parser.tokens.expect("[")?;
         data.args.push(self.operand(Type::Ptr)?);
         if let Op::Machine(_) = data.op {
-            let has_index = self.parser.tokens.after_next().kind != Kind::Number && self.parser.tokens.eat("+");
+            let mut ahead = self.parser.tokens.clone();
+            let has_index = ahead.eat("+") && (ahead.advance().kind != Kind::Number || ahead.next.text == "*");
+            if has_index {
+                self.parser.tokens.advance();
+            }
             data.args.push(if has_index { self.any_operand(Type::I64)? } else { self.f.constant(Type::I64, 0) });
             if has_index && self.parser.tokens.eat("*") {
                 data.scale = self.parser.tokens.number("a scale")?;

@@ -11,7 +11,7 @@
 //! Where the trips cannot be counted but the test is `!=`, the distance to the limit serves instead. It reaches zero
 //! exactly when the old test would have ended the loop, if ever.
 
-use flagmir_mir::analysis::induction::{ExitTest, Induction};
+use flagmir_mir::analysis::induction::{Count, ExitTest, Induction};
 use flagmir_mir::analysis::{Flow, Homes, LiveUnits, Loop};
 use flagmir_mir::target::{Machine, Meaning};
 use flagmir_mir::{Block, Def, Edge, Emit, Function, InstData, IntCond, Op, Result, Sequence};
@@ -46,7 +46,7 @@ pub fn close_loops(f: &mut Function, cx: &mut Context) -> Result<()> {
         if has_live_flag(induction.entry.block) || has_live_flag(test.exit.block) {
             continue;
         }
-        let countable = induction.countable(f, &test);
+        let countable = induction.count(f, &test);
         let ends_at_zero = test.cond == IntCond::Ne && test.limit.is_none() && test.offset == test.counter.step;
         match countable {
             _ if ends_at_zero && (test.counter.step.abs() == 1 || countable.is_err()) => continue,
@@ -54,7 +54,7 @@ pub fn close_loops(f: &mut Function, cx: &mut Context) -> Result<()> {
                 cx.remark_on_loop(f, &flow, this, || format!("the loop's test stays: {reason}"))
             }
             _ => {
-                close(f, &flow, &induction, &test, countable.is_ok());
+                close(f, &flow, &induction, &test, countable.ok());
                 cx.remark_on_loop(f, &flow, this, || "the loop now counts to zero".into());
                 changed = true;
             }
@@ -75,11 +75,11 @@ fn carries_a_flag(f: &Function, flow: &Flow, this: Loop, machine: &dyn Machine) 
         && edges.filter(|edge| flow.contains(this, edge.to)).any(|edge| edge.args.iter().any(|&arg| is_saved(arg)))
 }
 
-fn close(f: &mut Function, flow: &Flow, induction: &Induction, test: &ExitTest, is_countable: bool) {
-    let step = if is_countable { -1 } else { test.counter.step };
-    let start = Sequence::at_end(f, induction.entry.block, |out| match is_countable {
-        true => induction.emit_trips(out, test),
-        false => induction.emit_distance(out, test, test.offset - step),
+fn close(f: &mut Function, flow: &Flow, induction: &Induction, test: &ExitTest, count: Option<Count>) {
+    let step = if count.is_some() { -1 } else { test.counter.step };
+    let start = Sequence::at_end(f, induction.entry.block, |out| match &count {
+        Some(count) => induction.emit_trips(out, count),
+        None => induction.emit_distance(out, test, test.offset - step),
     });
     let counter = f.add_param(flow[induction.this].header, f.ty(start));
     let (next, goes_on) = Sequence::at_end(f, test.exit.block, |out| {
