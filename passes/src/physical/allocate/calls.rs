@@ -1,6 +1,7 @@
 //! Applies the calling convention to the entry, to calls and to returns. What is left of each is a list of values, and
 //! the register that each must be in.
 
+use flagmir_mir::analysis::UseCounts;
 use flagmir_mir::target::{Conventions, Location, Reg, RegSet, Traits};
 use flagmir_mir::{
     Def, Emit, Function, Inst, InstData, Op, Result, Role, Sequence, SigRef, Signature, SlotKind, Symbols, Type, Value,
@@ -47,6 +48,7 @@ pub(super) fn lower(
 ) -> Result<Pins> {
     let (abi, entry) = (conventions.abi(&f.signature)?, f.entry());
     let mut lowering = Lowering { conventions, symbols, traits, pins: Pins::default() };
+    let uses = abi.params.iter().any(|location| matches!(location, Location::Stack(_))).then(|| UseCounts::new(f));
     let params = std::mem::take(&mut f[entry].params);
     let hidden_result =
         f.signature.params.iter().position(|param| param.role == Role::StructReturn).map(|at| params[at]);
@@ -59,6 +61,7 @@ pub(super) fn lower(
                 lowering.pins.entry.push(reg);
                 continue;
             }
+            (_, Role::Plain | Role::Wide { .. }) if uses.as_ref().is_some_and(|uses| uses.of(value) == 0) => continue,
             (Location::Stack(offset), Role::ByVal { size, .. }) => out.f.add_slot(size, 1, SlotKind::Incoming(offset)),
             (Location::Stack(offset), _) => {
                 let slot = out.f.add_slot(param.ty.bytes(traits.pointer_bits), 1, SlotKind::Incoming(offset));

@@ -64,7 +64,7 @@ impl<'a> View<'a> {
         machine: &'a dyn Machine,
         conventions: &dyn Conventions,
         pins: &Pins,
-        usable: RegSet,
+        [usable, reserved]: [RegSet; 2],
     ) -> Self {
         let size = f.layout.iter().map(|&block| f[block].insts.len()).sum::<usize>() + 1;
         let mut view = Self {
@@ -114,7 +114,8 @@ impl<'a> View<'a> {
             }
             for &inst in &f[block].insts {
                 let start = view.operands.len();
-                let clobbers = view.add_operands(f, inst, conventions, pins) & usable;
+                // A value that a convention has put in a reserved register may stay there.
+                let clobbers = view.add_operands(f, inst, conventions, pins) & (usable | reserved);
                 let edges = (inst == f.terminator(block)).then_some(f[block].edges.len());
                 view.insts.push(InstView { inst: Some(inst), operands: start..view.operands.len(), clobbers, edges });
             }
