@@ -22,6 +22,7 @@
 //! ```
 
 mod compiler;
+pub mod header;
 mod pipeline;
 
 pub use compiler::Compiler;
@@ -34,7 +35,7 @@ pub use flagmir_mir::{
     Type, Value,
 };
 pub use flagmir_passes::{self as passes, Goal, Pass, Report, Settings};
-pub use flagmir_targets::find as find_target;
+pub use flagmir_targets::{self as targets, find as find_target};
 pub use pipeline::standard_pipeline;
 
 /// Reads and verifies MIR text of any phase.

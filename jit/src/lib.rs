@@ -3,6 +3,8 @@
 mod callable;
 mod imports;
 mod link;
+#[cfg(feature = "z80")]
+pub mod z80;
 
 use dynasmrt::mmap::ExecutableBuffer;
 use flagmir_mir::{Error, Module, Result, Signature};

@@ -2,11 +2,17 @@
 
 #![forbid(unsafe_code)]
 
-#[cfg(feature = "x86_64")]
+#[cfg(feature = "aarch64")]
+mod aarch64;
+#[cfg(any(feature = "x86_64", feature = "aarch64"))]
+mod object;
+#[cfg(any(feature = "x86_64", feature = "aarch64", feature = "z80"))]
 mod relax;
 mod system;
 #[cfg(feature = "x86_64")]
 mod x86_64;
+#[cfg(feature = "z80")]
+pub mod z80;
 
 use std::sync::Arc;
 
@@ -22,6 +28,12 @@ type Constructor = fn(&str, Option<&str>) -> Result<Arc<dyn Target>>;
 const ARCHITECTURES: &[(&str, Constructor)] = &[
     #[cfg(feature = "x86_64")]
     ("x86_64", x86_64::new),
+    #[cfg(feature = "aarch64")]
+    ("aarch64", aarch64::new),
+    #[cfg(feature = "aarch64")]
+    ("arm64", aarch64::new),
+    #[cfg(feature = "z80")]
+    ("z80", z80::new),
 ];
 
 /// The target of this name: an architecture such as `x86_64`, which means the host's system, or a full triple. Without

@@ -47,6 +47,19 @@ impl Traits {
 pub enum Format {
     Assembly,
     Object,
+    /// Code and data as they lie in memory from this address.
+    Binary {
+        origin: u32,
+    },
+    IntelHex {
+        origin: u32,
+    },
+    /// A CP/M program.
+    Com,
+    /// Text that gives each symbol's address in an image from this address.
+    SymbolMap {
+        origin: u32,
+    },
 }
 
 pub trait Target: Send + Sync {

@@ -15,6 +15,7 @@ mod select;
 mod table;
 #[cfg(test)]
 mod tests;
+mod unwind;
 
 use std::sync::Arc;
 
@@ -127,7 +128,7 @@ impl Target for X86 {
     fn emit(&self, module: &Module, format: Format) -> Result<Vec<u8>> {
         match format {
             Format::Assembly => assembly::write(self, module).map(String::into_bytes),
-            Format::Object => bail!("x86_64 cannot write objects"),
+            _ => bail!("x86_64 writes only assembly text and objects"),
         }
     }
 

@@ -37,7 +37,8 @@ pub fn allocate(f: &mut Function, cx: &mut Context) -> Result<()> {
     let pins = calls::lower(f, conventions, cx.symbols, cx.traits())?;
     constants::load(f, &flow, machine, conventions, cx.symbols);
     constants::copy_pinned(f, &flow, machine, conventions, &pins);
-    let view = view::View::new(f, &flow, machine, conventions, &pins, [conventions.allocatable(f, reserved)?, reserved]);
+    let view =
+        view::View::new(f, &flow, machine, conventions, &pins, [conventions.allocatable(f, reserved)?, reserved]);
     ALLOCATOR.with_borrow_mut(|allocator| {
         let options = regalloc2::RegallocOptions { validate_ssa: cx.settings.verify_each, ..Default::default() };
         let output = regalloc2::run_with_ctx(&view, &view.registers, &options, allocator)

@@ -1,0 +1,1 @@
+//! Runs Z80 code on an emulator.

@@ -1,0 +1,1 @@
+//! C declarations of what a module exports.

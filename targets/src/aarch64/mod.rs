@@ -1,0 +1,10 @@
+//! AArch64.
+
+use std::sync::Arc;
+
+use flagmir_mir::target::Target;
+use flagmir_mir::{Result, bail};
+
+pub(crate) fn new(_rest: &str, _cpu: Option<&str>) -> Result<Arc<dyn Target>> {
+    bail!("the aarch64 target is not built yet")
+}

@@ -1,0 +1,1 @@
+//! Object files, and the frame of assembly text.
