@@ -72,7 +72,7 @@ impl Reader<'_> {
             }
         }
         if touches_memory || outputs.is_empty() {
-            self.emit(InstData::new(Op::Barrier, &[]), &[]);
+            self.barrier();
         }
         ensure!(returned.len() == leaves.len(), "each output of inline assembly must be one scalar");
         let mut parts = Values::new();

@@ -222,6 +222,8 @@ impl<'a> Reader<'a> {
             "switch" => self.switch().map(|()| None)?,
             "ret" => self.ret(result_type).map(|()| None)?,
             "unreachable" => self.terminate(Op::Trap, &[], []).map(|()| None)?,
+            // Only a landing pad leads here.
+            "resume" => self.typed().and_then(|_| self.terminate(Op::Trap, &[], [])).map(|()| None)?,
             "alloca" => Some(self.alloca()?),
             "fence" => self.fence(&at).map(|()| None)?,
             "invoke" => Some(self.invoke()?),
@@ -244,7 +246,7 @@ impl<'a> Reader<'a> {
             }
             self.cursor.skip_statement();
         }
-        Ok(matches!(opcode, "br" | "switch" | "ret" | "unreachable" | "invoke"))
+        Ok(matches!(opcode, "br" | "switch" | "ret" | "unreachable" | "invoke" | "resume"))
     }
 
     fn define_value(&mut self, name: Option<Name<'a>>, value: Operand, at: &Cursor) -> Result<()> {

@@ -96,6 +96,9 @@ impl Reader<'_> {
             if writable || contents.relative.len() as u64 * 4 != size {
                 return Err(refusal);
             }
+            // Each entry names the table itself.
+            let exposures = &mut self.index.globals[id].exposures;
+            *exposures = exposures.saturating_sub(contents.relative.len() as u32);
             self.must_stay_internal.push((id, refusal));
             self.relative_tables.push(id);
             (contents.items, align) = (contents.relative, self.types.layout.pointer_align);

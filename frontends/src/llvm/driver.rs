@@ -82,7 +82,7 @@ impl Driver {
     fn run(&self, path: &Path, with_lines: bool) -> Result<String> {
         let mut command = match Language::of(path) {
             Some(Language::C) => self.clang(with_lines)?,
-            Some(Language::Rust) => self.rustc(with_lines)?,
+            Some(Language::Rust) => self.rustc(path, with_lines)?,
             None => bail!("`{}` is neither C (`.c`) nor Rust (`.rs`)", path.display()),
         };
         let program = command.get_program().display().to_string();
@@ -110,7 +110,7 @@ impl Driver {
         let names = |words: &[&str]| words.iter().any(|word| system.contains(word));
         let system = match architecture {
             "z80" => return "avr".to_owned(),
-            "wasm" => return "wasm32-unknown-unknown".to_owned(),
+            "wasm" => return "wasm64-unknown-unknown".to_owned(),
             "wasm32" | "wasm64" if !names(&["wasi", "emscripten"]) => "unknown-unknown",
             _ if names(&["mingw", "windows-gnu"]) => "pc-windows-gnu",
             _ if names(&["windows"]) => "pc-windows-msvc",
@@ -148,7 +148,7 @@ impl Driver {
         Ok(command)
     }
 
-    fn rustc(&self, with_lines: bool) -> Result<Command> {
+    fn rustc(&self, path: &Path, with_lines: bool) -> Result<Command> {
         let (mut command, triple) = (Command::new(named_by("RUSTC").unwrap_or("rustc".into())), self.triple());
         ensure!(triple != "avr", "Rust cannot be compiled for `{}`", self.target);
         command.args(["--emit=llvm-ir=-", "--crate-type=lib", "--color=never", "--target", &triple]);
@@ -163,9 +163,12 @@ impl Driver {
         command.args(KEEP_LOOPS.map(|flag| format!("-Cllvm-args={flag}")));
         let spelled = |feature: &'static str| if feature == "bmi" { "bmi1" } else { feature };
         command.args(self.features().iter().map(|feature| format!("-Ctarget-feature=+{}", spelled(feature))));
-        // rustc takes this option only once. The 2021 edition accepts both spellings of `no_mangle`.
-        if !self.arguments.iter().any(|argument| argument.as_encoded_bytes().starts_with(b"--edition")) {
-            command.arg("--edition=2021");
+        // rustc takes these options only once. The 2021 edition accepts both spellings of `no_mangle`.
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().replace(|c: char| !c.is_alphanumeric(), "_");
+        for (option, value) in [("--edition", "2021"), ("--crate-name", &name)] {
+            if !self.arguments.iter().any(|argument| argument.as_encoded_bytes().starts_with(option.as_bytes())) {
+                command.args([option, value]);
+            }
         }
         command.args(self.includes.iter().flat_map(|folder| [OsStr::new("-L"), folder.as_os_str()]));
         command.args(self.defines.iter().map(|define| match define.split_once('=') {

@@ -61,7 +61,7 @@ impl Reader<'_> {
                 );
             }
             ("trap" | "debugtrap" | "ubsantrap", _) => self.trap_here()?,
-            ("x86.sse2.pause", []) => drop(self.emit(InstData::new(Op::Barrier, &[]), &[])),
+            ("x86.sse2.pause", []) => self.barrier(),
             ("vector.reverse", [lanes]) => results.extend(lanes.iter().rev().copied()),
             ("load.relative", &[&[table], &[offset]]) => results.extend(self.load_relative(table, offset)),
             // Before LLVM 22, an alignment came between the pointer and the mask.

@@ -102,14 +102,18 @@ impl Reader<'_> {
         let start = self.cursor;
         let (is_atomic, is_volatile) = (self.cursor.eat_word("atomic"), self.cursor.eat_word("volatile"));
         let ty = self.value_type()?;
-        let pointer = self.access_pointer(ty, is_atomic, &start)?;
+        let (pointer, is_ordered) = self.access_pointer(ty, is_atomic, false, &start)?;
         let load = |reader: &mut Self, (ty, offset): (Type, u64)| {
             let data = InstData { volatile: is_atomic || is_volatile, ..InstData::new(Op::Load, &[pointer]) };
             let inst = reader.emit(data.with_offset(offset as i32), &[ty]);
             reader.f.result(inst)
         };
         if let Kind::Scalar(scalar) = self.types[ty].kind {
-            return Ok(Operand { ty, parts: smallvec![load(self, (scalar, 0))] });
+            let value = load(self, (scalar, 0));
+            if is_ordered {
+                self.barrier();
+            }
+            return Ok(Operand { ty, parts: smallvec![value] });
         }
         let mut parts: Values = self.stored_form(ty, &start)?.into_iter().map(|leaf| load(self, leaf)).collect();
         if let Some(lane) = self.types.lane(ty).filter(|_| self.types.has_packed_lanes(ty)) {
@@ -122,7 +126,10 @@ impl Reader<'_> {
         let start = self.cursor;
         let (is_atomic, is_volatile) = (self.cursor.eat_word("atomic"), self.cursor.eat_word("volatile"));
         let Operand { ty, mut parts } = self.typed()?;
-        let pointer = self.access_pointer(ty, is_atomic, &start)?;
+        let (pointer, is_ordered) = self.access_pointer(ty, is_atomic, true, &start)?;
+        if is_ordered {
+            self.barrier();
+        }
         let leaves = self.stored_form(ty, &start)?;
         if self.types.has_packed_lanes(ty) {
             parts = expand::regroup(self, &parts, leaves[0].0);
@@ -134,18 +141,29 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Reads the address of an access, and its ordering. A relaxed access to one word is a volatile one.
-    fn access_pointer(&mut self, ty: Ty, is_atomic: bool, start: &Cursor) -> Result<Value> {
+    /// Reads the address of an access, and says whether other accesses must stay on their side of it.
+    ///
+    /// An atomic access to one word is a volatile one, if it is relaxed or if the CPU keeps that order by itself.
+    fn access_pointer(&mut self, ty: Ty, is_atomic: bool, stores: bool, start: &Cursor) -> Result<(Value, bool)> {
         self.cursor.expect(b',')?;
         let pointer = self.typed_scalar()?;
-        if is_atomic {
-            let ordering = self.cursor.word();
-            let is_one_word = self.types[ty].parts == 1 && self.types[ty].size <= self.types[Ty::PTR].size;
-            if !is_one_word || !matches!(ordering, "unordered" | "monotonic") {
-                return Err(start.unsupported(format!("an `atomic` access of this size that is `{ordering}`")));
-            }
+        if !is_atomic {
+            return Ok((pointer, false));
         }
-        Ok(pointer)
+        if !matches!(self.types[ty].kind, Kind::Scalar(_)) || self.types[ty].size > self.types[Ty::PTR].size {
+            return Err(start.unsupported("an `atomic` access to more than a word"));
+        }
+        match (self.cursor.word(), stores) {
+            ("unordered" | "monotonic", _) => Ok((pointer, false)),
+            ("acquire" | "seq_cst", false) | ("release", true) if self.index.triple.starts_with("x86_64") => {
+                Ok((pointer, true))
+            }
+            (ordering, _) => Err(start.unsupported(format!("an `atomic` access that is `{ordering}`"))),
+        }
+    }
+
+    pub fn barrier(&mut self) {
+        self.emit(InstData::new(Op::Barrier, &[]), &[]);
     }
 
     /// The scalars in which memory holds a value. Lanes that share bytes are one integer there.
@@ -170,7 +188,7 @@ impl Reader<'_> {
         }
         self.cursor.expect(b')')?;
         self.cursor.word();
-        self.emit(InstData::new(Op::Barrier, &[]), &[]);
+        self.barrier();
         Ok(())
     }
 

@@ -1,0 +1,53 @@
+//! The outside programs that these tests run.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use flagmir::frontends::llvm::Driver;
+
+pub static CLANG: LazyLock<PathBuf> = LazyLock::new(|| Driver::find_clang().unwrap());
+
+pub fn clang() -> Command {
+    let mut command = Command::new(&*CLANG);
+    command.arg("-w");
+    command
+}
+
+pub fn rustc() -> Command {
+    let mut command = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    command.args(["--edition=2024", "-Cpanic=abort"]);
+    command
+}
+
+/// What a command prints. It must succeed.
+#[track_caller]
+pub fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?} cannot be run: {error}"));
+    let [printed, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success(), "{command:?} failed ({}):\n{printed}{errors}", output.status);
+    printed
+}
+
+/// A file under `programs/`.
+pub fn program(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/llvm/programs").join(name)
+}
+
+/// A temporary folder.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        std::fs::write(self.path(name), contents).unwrap();
+        self.path(name)
+    }
+}
