@@ -21,6 +21,8 @@ pub enum FrameStep {
     Allocate(i32),
     /// The register is stored at this offset from the stack pointer.
     Save(Reg, u32),
+    /// A register that was saved holds the caller's value again.
+    Restore(Reg),
     /// The register takes the stack pointer's value, which may then change without a step.
     SetFramePointer(Reg),
     /// The stack pointer takes its value back from the frame pointer.
@@ -38,7 +40,8 @@ pub struct Relocation {
     pub addend: i64,
 }
 
-/// How a field is filled. In each, the distance is the destination plus the addend, less the field's address.
+/// How a field is filled. The destination includes the addend, and a distance is from the field's address. A field
+/// narrower than 32 bits is part of the instruction word that starts there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patch {
     /// 32 bits of distance to the symbol.
@@ -47,23 +50,47 @@ pub enum Patch {
     Call32,
     /// 32 bits of distance to a pointer to the symbol.
     Indirect32,
+    /// 26 bits of distance in words to the symbol, or to a stub that jumps there.
+    Call26,
+    /// 21 bits of distance in 4 KiB pages to the symbol.
+    Page21,
+    /// The symbol's offset in its page.
+    Low12,
+    /// 21 bits of distance in pages to a pointer to the symbol.
+    IndirectPage21,
+    /// That pointer's offset in its page, in units of 8 bytes.
+    IndirectLow12,
 }
 
 impl Patch {
     /// Fills the field that starts `bytes`, at address `field`. Fails if `destination` is out of reach.
     pub fn apply(self, bytes: &mut [u8], field: u64, destination: u64) -> Option<()> {
-        let distance = i32::try_from(destination.wrapping_sub(field) as i64).ok()?;
-        bytes[..4].copy_from_slice(&distance.to_le_bytes());
+        let signed = |value: i64, bits: u32| {
+            matches!(value >> (bits - 1), 0 | -1).then_some(value as u32 & (u32::MAX >> (32 - bits)))
+        };
+        let (distance, in_page) = (destination.wrapping_sub(field) as i64, destination as u32 & 0xfff);
+        let (mask, bits) = match self {
+            Patch::Relative32 | Patch::Call32 | Patch::Indirect32 => (u32::MAX, signed(distance, 32)?),
+            Patch::Call26 => (0x03ff_ffff, signed(distance >> 2, 26).filter(|_| distance % 4 == 0)?),
+            Patch::Page21 | Patch::IndirectPage21 => {
+                let pages = signed((destination >> 12) as i64 - (field >> 12) as i64, 21)?;
+                (0x60ff_ffe0, (pages & 3) << 29 | (pages >> 2) << 5)
+            }
+            Patch::Low12 => (0xfff << 10, in_page << 10),
+            Patch::IndirectLow12 => (0xfff << 10, in_page.is_multiple_of(8).then_some((in_page / 8) << 10)?),
+        };
+        let word = bytes.first_chunk_mut()?;
+        *word = (u32::from_le_bytes(*word) & !mask | bits).to_le_bytes();
         Some(())
     }
 
     /// Whether the destination is a pointer to the symbol, and not the symbol.
     pub fn is_indirect(self) -> bool {
-        self == Patch::Indirect32
+        matches!(self, Patch::Indirect32 | Patch::IndirectPage21 | Patch::IndirectLow12)
     }
 
     /// Whether a stub may stand in for the symbol.
     pub fn is_call(self) -> bool {
-        self == Patch::Call32
+        matches!(self, Patch::Call32 | Patch::Call26)
     }
 }
