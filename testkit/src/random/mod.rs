@@ -10,12 +10,14 @@
 //! | `FLAGMIR_SEED` | the first seed; programs take consecutive ones |
 //! | `FLAGMIR_TRACE` | prints each program before it runs, for a fault that kills the process |
 
+mod dice;
 mod generate;
 mod harness;
 mod mock;
 #[cfg(test)]
 mod tests;
 
+pub use dice::Dice;
 pub use generate::generate;
 pub use harness::{check, check_transformation, interpret, property, seeds};
 pub use mock::MockTarget;

@@ -6,7 +6,6 @@
 mod calls;
 mod carries;
 mod control;
-mod dice;
 mod memory;
 mod values;
 
@@ -17,9 +16,8 @@ use flagmir_mir::{
 };
 
 use self::calls::Callee;
-use self::dice::Dice;
 use self::memory::{Area, Global};
-use super::{BUFFER_BYTES, Config, ENTRY, Program};
+use super::{BUFFER_BYTES, Config, Dice, ENTRY, Program};
 
 /// The program of this seed.
 pub fn generate(seed: u64, config: &Config) -> Program {
