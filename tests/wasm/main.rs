@@ -5,6 +5,7 @@
 mod c;
 mod control;
 mod engine;
+mod manual;
 mod modules;
 mod random;
 
