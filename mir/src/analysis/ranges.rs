@@ -171,9 +171,16 @@ impl Walk<'_> {
             self.assumed = Some((param, facts));
             join(self, initial, back).unwrap_or(anything)
         };
-        let guess = next_given(initial);
-        let next = if guess == anything { guess } else { next_given(guess) };
-        let proved = if guess.or(next) == guess { next } else { next_given(anything) };
+        let mut guess = next_given(initial);
+        // The guesses: what the first two values share, then only their alignment, then nothing.
+        let mut proved = anything;
+        for weaker in [Known::multiple(guess.trailing_zeros(), None, width), anything, anything] {
+            proved = next_given(guess);
+            if guess.or(proved) == guess {
+                break;
+            }
+            guess = weaker;
+        }
         self.assumed = outer;
         Some(proved)
     }

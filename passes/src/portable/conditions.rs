@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use flagmir_mir::analysis::Flow;
-use flagmir_mir::{Block, Function, Inst, IntCond, Op, Value};
+use flagmir_mir::{Block, Function, Inst, IntCond, Op, Type, Value};
 
 /// How many dominators are searched for a branch that decides a condition.
 const MAX_DOMINATORS: usize = 8;
@@ -13,60 +13,68 @@ pub(super) fn negated(f: &Function, condition: Value) -> Option<Value> {
     f.made_by(condition, Op::Xor).and_then(|[inner, mask]| (f.signed(mask) == Some(-1)).then_some(inner))
 }
 
-/// The edge that a switch takes for a constant.
-pub(super) fn switch_edge(f: &Function, switch: Inst, value: Value) -> Option<usize> {
-    let number = Some(f.signed(value)?);
-    Some(f[switch].args[1..].iter().position(|&case| f.signed(case) == number).map_or(0, |case| case + 1))
+/// The edge that a switch takes for a number.
+pub(super) fn edge_for_case(f: &Function, switch: Inst, number: i128) -> usize {
+    f[switch].args[1..].iter().position(|&case| f.signed(case) == Some(number)).map_or(0, |case| case + 1)
+}
+
+/// What a value is compared with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Bound {
+    Value(Value),
+    /// A constant's bits.
+    Number(u128),
+}
+
+impl Bound {
+    pub fn of(f: &Function, value: Value) -> Self {
+        f.unsigned(value).map_or(Self::Value(value), Self::Number)
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Comparison {
     pub cond: IntCond,
     pub left: Value,
-    pub right: Value,
+    pub right: Bound,
 }
 
 impl Comparison {
     pub fn of(f: &Function, condition: Value) -> Option<Self> {
         let inst = f.producer(condition)?;
         let Op::ICmp(cond) = f[inst].op else { return None };
-        Some(Self { cond, left: f.arg(inst, 0), right: f.arg(inst, 1) })
+        Some(Self { cond, left: f.arg(inst, 0), right: Bound::of(f, f.arg(inst, 1)) })
     }
 
-    pub fn inverse(self) -> Self {
+    fn inverse(self) -> Self {
         Self { cond: self.cond.inverse(), ..self }
     }
 
-    pub fn swapped(self) -> Self {
-        Self { cond: self.cond.swapped(), left: self.right, right: self.left }
-    }
-
     fn implies(self, f: &Function, other: Self) -> bool {
-        let this = if self.left == other.left { self } else { self.swapped() };
-        if this.left != other.left {
-            return false;
-        }
-        if this.right == other.right {
-            let is_equality = |cond| matches!(cond, IntCond::Eq | IntCond::Ne);
-            let orders = [Ordering::Less, Ordering::Equal, Ordering::Greater];
-            return (this.cond.is_signed() == other.cond.is_signed()
-                || is_equality(this.cond)
-                || is_equality(other.cond))
-                && orders.iter().all(|&order| !this.cond.holds(order) || other.cond.holds(order));
-        }
-        if (this.cond, other.cond) == (IntCond::Ugt, IntCond::Ne) && f.is_zero(other.right) {
+        let this = match self.right {
+            _ if self.left == other.left => self,
+            Bound::Value(right) if right == other.left => {
+                Self { cond: self.cond.swapped(), left: right, right: Bound::of(f, self.left) }
+            }
+            _ => return false,
+        };
+        if (this.cond, other.cond) == (IntCond::Ugt, IntCond::Ne) && other.right == Bound::Number(0) {
             return true;
         }
-        let (Some((start, last, mask)), Some((outer_start, outer_last, _))) = (this.span(f), other.span(f)) else {
-            return false;
-        };
-        let position = |number: u128| number.wrapping_sub(outer_start) & mask;
-        position(start) <= position(last) && position(last) <= position(outer_last)
+        if let (Some((start, last, mask)), Some((outer_start, outer_last, _))) = (this.span(f), other.span(f)) {
+            let position = |number: u128| number.wrapping_sub(outer_start) & mask;
+            return position(start) <= position(last) && position(last) <= position(outer_last);
+        }
+        let is_equality = |cond| matches!(cond, IntCond::Eq | IntCond::Ne);
+        let orders = [Ordering::Less, Ordering::Equal, Ordering::Greater];
+        this.right == other.right
+            && (this.cond.is_signed() == other.cond.is_signed() || is_equality(this.cond) || is_equality(other.cond))
+            && orders.iter().all(|&order| !this.cond.holds(order) || other.cond.holds(order))
     }
 
     /// Against a constant: the first and last numbers that pass, counting upwards with wrapping, and the type's mask.
     fn span(self, f: &Function) -> Option<(u128, u128, u128)> {
-        let (number, bits) = (f.unsigned(self.right)?, f.ty(self.right).int_bits().filter(|&bits| bits <= 128)?);
+        let (Bound::Number(number), Type::Int(bits @ ..=128)) = (self.right, f.ty(self.left)) else { return None };
         let mask = u128::MAX >> (128 - bits);
         let (least, most) = if self.cond.is_signed() { (mask ^ mask >> 1, mask >> 1) } else { (0, mask) };
         let (before, after) = (number.wrapping_sub(1) & mask, number.wrapping_add(1) & mask);
@@ -84,13 +92,17 @@ impl Comparison {
 /// A condition, or a comparison that has no instruction yet.
 #[derive(Clone, Copy)]
 pub(super) struct Question {
-    pub value: Option<Value>,
-    pub comparison: Option<Comparison>,
+    value: Option<Value>,
+    comparison: Option<Comparison>,
 }
 
 impl Question {
     pub fn of(f: &Function, condition: Value) -> Self {
         Self { value: Some(condition), comparison: Comparison::of(f, condition) }
+    }
+
+    pub fn about(cond: IntCond, left: Value, right: Bound) -> Self {
+        Self { value: None, comparison: Some(Comparison { cond, left, right }) }
     }
 
     /// The answer, given that `fact` has the value `holds`.

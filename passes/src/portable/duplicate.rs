@@ -8,8 +8,16 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// Each value that a block defines.
-pub(super) fn definitions(f: &Function, block: Block) -> impl Iterator<Item = Value> {
+fn definitions(f: &Function, block: Block) -> impl Iterator<Item = Value> {
     f[block].params.iter().chain(f[block].insts.iter().flat_map(|&inst| &f[inst].results)).copied()
+}
+
+/// The values that these blocks define and others use, each with its block.
+pub(super) fn used_beyond(f: &Function, uses: &UseCounts, blocks: &[Block]) -> impl Iterator<Item = (Block, Value)> {
+    let mut inner = FxHashMap::<Value, u32>::default();
+    blocks.iter().for_each(|&block| f.for_each_use(block, |value| *inner.entry(f.resolve(value)).or_default() += 1));
+    let defined = blocks.iter().flat_map(move |&block| definitions(f, block).map(move |value| (block, value)));
+    defined.filter(move |(_, value)| uses.of(*value) != inner.get(value).copied().unwrap_or(0))
 }
 
 /// Copies blocks, each listed after its dominators, and enters their values in `map`. Edges among them lead to the
@@ -96,26 +104,19 @@ pub fn close_loop(f: &mut Function, flow: &Flow, uses: &UseCounts, this: Loop) -
     let exits: SmallVec<[_; 2]> = flow.exits(f, this).collect();
     let [exit] = *exits else { return None };
     let after = f.split_edge(exit.block, exit.edge as usize);
-    let mut inner_uses = FxHashMap::<Value, u32>::default();
-    for &block in &flow[this].blocks {
-        f.for_each_use(block, |value| *inner_uses.entry(f.resolve(value)).or_default() += 1);
-    }
+    let reaches_exit = |&(home, _): &(Block, Value)| flow.dominates(home, exit.block);
+    let leaving: SmallVec<[_; 8]> = used_beyond(f, uses, &flow[this].blocks).filter(reaches_exit).collect();
     let mut renamed = FxHashMap::default();
-    for &block in flow[this].blocks.iter().filter(|&&block| flow.dominates(block, exit.block)) {
-        let is_used_outside = |value: &Value| uses.of(*value) != inner_uses.get(value).copied().unwrap_or(0);
-        for value in definitions(f, block).filter(is_used_outside).collect::<SmallVec<[Value; 8]>>() {
-            let inner = f.placeholder(f.ty(value));
-            let rename = |old: Value| if old == value { inner } else { old };
-            match f.producer(value) {
-                Some(inst) => f.set_results(inst, f[inst].results.iter().copied().map(rename).collect()),
-                None => {
-                    std::mem::take(&mut f[block].params).into_iter().for_each(|old| f.attach_param(block, rename(old)))
-                }
-            }
-            f.attach_param(after, value);
-            exit.edge_mut(f).args.push(value);
-            renamed.insert(value, inner);
+    for (block, value) in leaving {
+        let inner = f.placeholder(f.ty(value));
+        let rename = |old: Value| if old == value { inner } else { old };
+        match f.producer(value) {
+            Some(inst) => f.set_results(inst, f[inst].results.iter().copied().map(rename).collect()),
+            None => std::mem::take(&mut f[block].params).into_iter().for_each(|old| f.attach_param(block, rename(old))),
         }
+        f.attach_param(after, value);
+        exit.edge_mut(f).args.push(value);
+        renamed.insert(value, inner);
     }
     for &block in &flow[this].blocks {
         f.rewrite_uses_in(block, |f, value| *renamed.get(&f.resolve(value)).unwrap_or(&value));

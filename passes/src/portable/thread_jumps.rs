@@ -13,7 +13,7 @@ use flagmir_mir::analysis::{Entry, Flow, ranges};
 use flagmir_mir::{Block, Def, Function, Op, Result, Value};
 
 use super::Duplicates;
-use super::conditions::{Comparison, Question, switch_edge};
+use super::conditions::{Bound, Question, edge_for_case};
 use super::simplify::tidy_blocks;
 use crate::{Context, Goal};
 
@@ -72,20 +72,21 @@ fn decided_edge(f: &Function, flow: &Flow, block: Block, from: Entry) -> Option<
     let terminator = f.terminator(block);
     let tested = f.arg(terminator, 0);
     if f[terminator].op == Op::Switch {
-        return switch_edge(f, terminator, on_entry(tested)?);
+        return Some(edge_for_case(f, terminator, f.signed(on_entry(tested)?)?));
     }
     let (question, constant) = match on_entry(tested) {
         Some(condition) => (Question::of(f, condition), f.signed(condition).map(|number| number != 0)),
         None => {
-            let Comparison { cond, left, right } = Comparison::of(f, tested)?;
-            let (left, right) = (on_entry(left)?, on_entry(right)?);
+            let compare = f.producer(tested)?;
+            let Op::ICmp(cond) = f[compare].op else { return None };
+            let (left, right) = (on_entry(f.arg(compare, 0))?, on_entry(f.arg(compare, 1))?);
             let constant = f.unsigned(right).and_then(|number| match f.unsigned(left) {
                 Some(pointer) if !f.ty(left).is_int() => {
                     (pointer == number).then(|| cond.holds(std::cmp::Ordering::Equal))
                 }
                 _ => ranges::known(f, flow, left)?.compare(cond, number),
             });
-            (Question { value: None, comparison: Some(Comparison { cond, left, right }) }, constant)
+            (Question::about(cond, left, Bound::of(f, right)), constant)
         }
     };
     let holds = constant

@@ -1,4 +1,8 @@
 //! The general optimiser, against the interpreter and on listings.
 
+mod arithmetic;
+mod listings;
 mod random;
+mod reroll;
+mod rules;
 mod support;

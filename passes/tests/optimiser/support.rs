@@ -1,7 +1,7 @@
 //! Running passes by name.
 
 use flagmir_mir::{Module, Phase, Result};
-use flagmir_passes::{Pass, Pipeline, Settings, portable};
+use flagmir_passes::{Pass, Pipeline, Report, Settings, portable};
 use flagmir_testkit::random::MockTarget;
 
 /// Every pass, in a sensible order.
@@ -16,6 +16,7 @@ pub const ALL: &[&str] = &[
     "thread-jumps",
     "shape-loops",
     "simplify",
+    "reroll",
     "hoist",
     "divide",
     "simplify",
@@ -31,18 +32,26 @@ fn pass(name: &'static str) -> Pass {
         "divide" => portable::divide,
         "if-convert" => portable::if_convert,
         "thread-jumps" => portable::thread_jumps,
+        "reroll" => portable::reroll,
         "inline" => return Pass::module(name, Phase::Portable, portable::inline),
         _ => panic!("there is no pass `{name}`"),
     };
     Pass::function(name, Phase::Portable, run)
 }
 
-pub fn run_on(target: MockTarget, settings: Settings, passes: &[&'static str], module: &mut Module) -> Result<()> {
+pub fn run_on(target: MockTarget, settings: Settings, passes: &[&'static str], module: &mut Module) -> Result<Report> {
     let pipeline: Pipeline = passes.iter().copied().map(pass).collect();
-    pipeline.run(module, &target.shared(), &Settings { verify_each: true, ..settings }).map(drop)
+    pipeline.run(module, &target.shared(), &Settings { verify_each: true, ..settings })
 }
 
 pub fn run(passes: &[&'static str], module: &mut Module) -> Result<()> {
     let target = MockTarget::default().with_traits(|traits| traits.pointer_bits = module.pointer_width());
-    run_on(target, Settings::default(), passes, module)
+    run_on(target, Settings::default(), passes, module).map(drop)
+}
+
+/// Runs a pass, and gives what it says of one function.
+pub fn remarks(pass: &'static str, module: &mut Module, function: &str) -> Vec<String> {
+    let settings = Settings { remarks: true, ..Settings::default() };
+    let all = run_on(MockTarget::default(), settings, &[pass], module).unwrap().remarks;
+    all.into_iter().filter(|remark| remark.function == function).map(|remark| remark.message).collect()
 }

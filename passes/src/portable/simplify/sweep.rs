@@ -93,7 +93,7 @@ fn decided_edge(f: &Function, flow: &Flow, block: Block) -> Option<usize> {
     let terminator = f.terminator(block);
     match f[terminator].op {
         Op::Branch => conditions::known_in(f, flow, block, f.arg(terminator, 0)).map(|holds| usize::from(!holds)),
-        Op::Switch => conditions::switch_edge(f, terminator, f.arg(terminator, 0)),
+        Op::Switch => Some(conditions::edge_for_case(f, terminator, f.signed(f.arg(terminator, 0))?)),
         _ => None,
     }
 }
