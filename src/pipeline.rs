@@ -1,11 +1,11 @@
 //! The whole pipeline, in order.
 
 use flagmir_mir::Phase::{Machine, Physical, Portable};
-use flagmir_passes::{Pass, Pipeline, legalise, machine, physical, portable};
+use flagmir_passes::{Pass, Pipeline, carries, legalise, loops, machine, physical, portable};
 
 /// Every pass that a compiler runs by default.
 pub fn standard_pipeline() -> Pipeline {
-    let simplify = Pass::function("simplify", Portable, portable::simplify);
+    let simplify = Pass::function("simplify", Portable, portable::simplify).cleanup();
     let promote = Pass::function("promote", Portable, portable::promote);
     let passes = [
         promote.clone(),
@@ -16,10 +16,18 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("if-convert", Portable, portable::if_convert),
         Pass::function("thread-jumps", Portable, portable::thread_jumps),
         Pass::function("shape-loops", Portable, portable::shape_loops),
+        simplify.clone(),
         Pass::function("hoist", Portable, portable::hoist),
         Pass::function("divide", Portable, portable::divide),
         Pass::module("split-wide", Portable, legalise::split_wide).required(),
+        simplify.clone(),
+        Pass::function("carries", Portable, carries::recognise),
         simplify,
+        Pass::function("flatten", Portable, loops::flatten),
+        Pass::function("value-chains", Portable, carries::value_chains),
+        Pass::function("sink", Portable, loops::sink),
+        Pass::function("reduce-strength", Portable, loops::reduce_strength),
+        Pass::function("unroll", Portable, loops::unroll),
         Pass::function("expand", Portable, legalise::expand).required(),
         Pass::function("select", Portable, machine::select).entering(Machine),
         Pass::function("close-loops", Machine, machine::close_loops),

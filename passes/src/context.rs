@@ -13,6 +13,13 @@ pub enum Goal {
     Size,
 }
 
+/// Choices that only measurement can make. None leaves one to the target.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tuning {
+    /// How many copies of its body a carry loop gets.
+    pub unroll: Option<u32>,
+}
+
 /// The user's choices that passes follow.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -21,6 +28,7 @@ pub struct Settings {
     pub goal: Goal,
     /// Names of registers that the allocator must leave alone.
     pub reserved_registers: Vec<String>,
+    pub tuning: Tuning,
     /// Collect [`Remark`]s.
     pub remarks: bool,
     /// Run the verifier after each pass, to find one that is at fault.

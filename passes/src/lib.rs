@@ -11,5 +11,5 @@ mod manager;
 pub mod physical;
 pub mod portable;
 
-pub use context::{Context, Goal, Remark, Settings};
+pub use context::{Context, Goal, Remark, Settings, Tuning};
 pub use manager::{Pass, Pipeline, Report};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cranelift_entity::SecondaryMap;
 use flagmir_mir::target::Target;
 use flagmir_mir::text::FunctionText;
 use flagmir_mir::{Error, Function, Module, Phase, Result, ensure, verify};
@@ -24,6 +25,7 @@ pub struct Pass {
     takes: Phase,
     leaves: Phase,
     is_required: bool,
+    is_cleanup: bool,
     body: Body,
 }
 
@@ -34,7 +36,14 @@ impl Pass {
         phase: Phase,
         run: impl Fn(&mut Function, &mut Context) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { name, takes: phase, leaves: phase, is_required: false, body: Body::Function(Arc::new(run)) }
+        Self {
+            name,
+            takes: phase,
+            leaves: phase,
+            is_required: false,
+            is_cleanup: false,
+            body: Body::Function(Arc::new(run)),
+        }
     }
 
     /// An optimisation that sees all of a module's functions.
@@ -43,12 +52,24 @@ impl Pass {
         phase: Phase,
         run: impl Fn(&mut Vec<Function>, &mut Context) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { name, takes: phase, leaves: phase, is_required: false, body: Body::Module(Arc::new(run)) }
+        Self {
+            name,
+            takes: phase,
+            leaves: phase,
+            is_required: false,
+            is_cleanup: false,
+            body: Body::Module(Arc::new(run)),
+        }
     }
 
     /// Marks a pass that later ones depend on, so that it cannot be turned off.
     pub fn required(self) -> Self {
         Self { is_required: true, ..self }
+    }
+
+    /// Marks a pass that tidies up after others. It is skipped if the function has gained no code since one last ran.
+    pub fn cleanup(self) -> Self {
+        Self { is_cleanup: true, ..self }
     }
 
     /// Marks the pass that takes code into a later phase.
@@ -187,6 +208,7 @@ impl Runner<'_> {
                 passes.push(pass);
             }
         }
+        let mut tidy_size = SecondaryMap::new();
         // Each function goes through a whole run of function passes while it is in the cache.
         for group in passes.chunk_by(|a, b| matches!((&a.body, &b.body), (Body::Function(_), Body::Function(_)))) {
             if let Body::Module(body) = &group[0].body {
@@ -197,7 +219,14 @@ impl Runner<'_> {
             for f in functions.iter_mut() {
                 for pass in group {
                     let Body::Function(body) = &pass.body else { unreachable!("a module pass is a group of its own") };
+                    let size = |f: &Function| (f.value_count(), f.insts.len(), f.blocks.len());
+                    if pass.is_cleanup && tidy_size[f.symbol] == size(f) {
+                        continue;
+                    }
                     let outcome = self.apply(pass.name, pass.leaves, |cx| body(f, cx));
+                    if pass.is_cleanup {
+                        tidy_size[f.symbol] = size(f);
+                    }
                     outcome.map_err(|error| error.at(f.place).in_function(self.module.symbols[f.symbol].name()))?;
                     self.settle(pass, f)?;
                 }

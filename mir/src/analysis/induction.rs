@@ -33,6 +33,8 @@ pub struct Count {
     pub test: ExitTest,
     /// The loop is entered only if its counter's start passes the test.
     is_guarded: bool,
+    /// The number is known to fit its type, so it is not the 0 that stands for one more than the most.
+    pub is_never_zero: bool,
 }
 
 /// `value × factor × scale`, where no factor means 1.
@@ -294,7 +296,11 @@ impl<'a> Induction<'a> {
     pub fn count(&self, f: &Function, test: &ExitTest) -> Result<Count, &'static str> {
         self.check_countable(f, test)?;
         let is_guarded = test.cond != IntCond::Ne && test.offset == test.counter.step && self.is_guarded(f, test);
-        Ok(Count { test: *test, is_guarded })
+        Ok(Count {
+            test: *test,
+            is_guarded,
+            is_never_zero: is_guarded || (test.counter.ty.bits(self.pointer_bits) == 64 && self.must_end(f, test)),
+        })
     }
 
     fn check_countable(&self, f: &Function, test: &ExitTest) -> Result<(), &'static str> {
@@ -327,6 +333,27 @@ impl<'a> Induction<'a> {
         } else {
             Err("its counter may wrap past its limit")
         }
+    }
+
+    /// How often the test runs, if that is a small constant.
+    pub fn constant_trips(&self, f: &Function, test: &ExitTest) -> Option<usize> {
+        const MOST: i64 = 256;
+        let bits = test.counter.ty.bits(self.pointer_bits);
+        let (mut start, mut limit) =
+            (f.signed(test.counter.start), test.limit.map_or(Some(0), |limit| f.signed(limit)));
+        if test.cond == IntCond::Ne && (start.is_none() || limit.is_none()) {
+            // Only their distance matters.
+            let split = |value| self.step_of(f, value).map_or((value, 0), |(from, by, _)| (from, by));
+            let ((from, first), (to, last)) = (split(test.counter.start), split(test.limit?));
+            (start, limit) = (Some(first.into()).filter(|_| from == to), Some(last.into()));
+        }
+        let (start, limit) = (start? as i64, limit? as i64);
+        let order = |value: i64| match test.cond.is_signed() {
+            true => wrap(value, bits).cmp(&wrap(limit, bits)),
+            false => (wrap(value, bits) as u64).cmp(&(wrap(limit, bits) as u64)),
+        };
+        let fails = |round: i64| !test.cond.holds(order(start.wrapping_add(test.offset + round * test.counter.step)));
+        (0..MOST).position(fails).map(|round| round + 1)
     }
 
     /// Whether the tested pointer is itself the address of an access each time round.
@@ -402,7 +429,7 @@ impl<'a> Induction<'a> {
 
     /// Computes how often a countable test runs, outside the loop and in portable operations. The count is in the
     /// counter's width, and 0 stands for 2 to the power of that.
-    pub fn emit_trips(&self, out: &mut Sequence, &Count { ref test, is_guarded }: &Count) -> Value {
+    pub fn emit_trips(&self, out: &mut Sequence, &Count { ref test, is_guarded, .. }: &Count) -> Value {
         let step = test.counter.step;
         let [start, limit] =
             [Some(test.counter.start), test.limit].map(|value| self.as_integer(out, value, test.counter.ty));

@@ -74,6 +74,16 @@ pub trait Target: Send + Sync {
     /// select, a load, or a conversion from a float. Others are expanded into simpler ones first.
     fn supports(&self, op: Op, ty: Type) -> bool;
 
+    /// Whether an address can have a scaled index for nothing.
+    fn scales_indices(&self) -> bool {
+        self.traits().pointer_bits > 16
+    }
+
+    /// Whether an unrolled carry loop should do all its loads before its stores, behind a test for overlap.
+    fn groups_loads(&self) -> bool {
+        false
+    }
+
     /// None for a target that is emitted from the portable phase.
     fn machine(&self) -> Option<&dyn Machine>;
 

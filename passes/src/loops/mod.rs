@@ -1,1 +1,30 @@
 //! Passes that reshape counted loops.
+
+mod body;
+mod flatten;
+pub(crate) mod overlap;
+mod sink;
+mod strength;
+mod unroll;
+
+pub use flatten::flatten;
+pub use sink::sink;
+pub use strength::reduce_strength;
+pub use unroll::unroll;
+
+use flagmir_mir::analysis::{Entry, Flow, Loop};
+use flagmir_mir::{Block, Function, Op, Type};
+
+/// A block that does nothing after its own code but take this edge: the edge's own block, or a new one on it.
+pub(crate) fn block_for(f: &mut Function, edge: Entry) -> Block {
+    if f[edge.block].edges.len() == 1 { edge.block } else { f.split_edge(edge.block, edge.edge as usize) }
+}
+
+/// Whether an adder's flag goes round the loop.
+pub(crate) fn carries_a_flag(f: &Function, flow: &Flow, this: Loop) -> bool {
+    let header = flow[this].header;
+    let is_flag =
+        |arg| f.ty(arg) == Type::I1 && f.producer(arg).is_some_and(|inst| matches!(f[inst].op, Op::AddC | Op::SubB));
+    flow.entry_and_latch(this)
+        .is_some_and(|(_, latch)| (0..f[header].params.len()).any(|index| is_flag(latch.arg(f, index))))
+}
