@@ -32,6 +32,7 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("select", Portable, machine::select).entering(Machine),
         Pass::function("close-loops", Machine, machine::close_loops),
         Pass::function("dual-chains", Machine, machine::dual_chains),
+        Pass::function("schedule", Machine, machine::schedule),
         Pass::function("carry-loops", Machine, machine::carry_loops),
         Pass::function("allocate", Machine, physical::allocate).entering(Physical),
         Pass::function("frame", Physical, physical::frame).required(),

@@ -17,6 +17,8 @@ enum Emit {
     Asm,
     /// An object file.
     Obj,
+    /// A C header that declares what the input exports.
+    Header,
 }
 
 #[derive(Args)]
@@ -44,6 +46,7 @@ impl Compile {
         let emit = self.emit.unwrap_or(match extension {
             _ if is_cut_short => Emit::Mir,
             Some("mir") => Emit::Mir,
+            Some("h") => Emit::Header,
             Some("o" | "obj" | "wasm") => Emit::Obj,
             _ => Emit::Asm,
         });
@@ -67,13 +70,16 @@ impl Compile {
             None if emit == Emit::Mir && !is_cut_short => pipeline.stop_in(Phase::Portable),
             None => {}
         }
-        job.run_passes()?;
+        if emit != Emit::Header {
+            job.run_passes()?;
+        }
         let in_format =
             |format| job.compiler.target().emit(&job.module, format).map_err(|error| job.source.explain(error));
         let bytes = match emit {
             Emit::Mir => job.module.to_string().into_bytes(),
             Emit::Asm => in_format(Format::Assembly)?,
             Emit::Obj => in_format(Format::Object)?,
+            Emit::Header => flagmir::header::write(&job.module, &**job.compiler.target()).into_bytes(),
         };
         // The process is about to end, which frees a large module faster than dropping it.
         std::mem::forget(job);

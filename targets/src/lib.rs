@@ -5,10 +5,14 @@
 #[cfg(feature = "aarch64")]
 mod aarch64;
 #[cfg(any(feature = "x86_64", feature = "aarch64"))]
+mod lowering;
+#[cfg(any(feature = "x86_64", feature = "aarch64"))]
 mod object;
 #[cfg(any(feature = "x86_64", feature = "aarch64", feature = "z80"))]
 mod relax;
 mod system;
+#[cfg(feature = "wasm")]
+mod wasm;
 #[cfg(feature = "x86_64")]
 mod x86_64;
 #[cfg(feature = "z80")]
@@ -34,6 +38,12 @@ const ARCHITECTURES: &[(&str, Constructor)] = &[
     ("arm64", aarch64::new),
     #[cfg(feature = "z80")]
     ("z80", z80::new),
+    #[cfg(feature = "wasm")]
+    ("wasm", wasm::memory64),
+    #[cfg(feature = "wasm")]
+    ("wasm64", wasm::memory64),
+    #[cfg(feature = "wasm")]
+    ("wasm32", wasm::memory32),
 ];
 
 /// The target of this name: an architecture such as `x86_64`, which means the host's system, or a full triple. Without

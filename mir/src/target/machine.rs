@@ -129,6 +129,18 @@ pub trait Machine: Send + Sync {
         false
     }
 
+    // Memory.
+
+    /// How many bytes the instruction touches at its memory operand, if the target says.
+    fn access_bytes(&self, _opcode: Opcode) -> Option<u32> {
+        None
+    }
+
+    /// Whether two of these in a row, at adjacent offsets from one base, become one instruction.
+    fn can_pair(&self, _opcode: Opcode) -> bool {
+        false
+    }
+
     // Registers.
 
     /// The target's own allocator, if it has one: it takes the function into the physical phase. Otherwise the shared
@@ -169,6 +181,17 @@ pub trait Conventions {
 
     /// Whether [`Conventions::load_constant`] costs enough to keep the result in a register round a loop.
     fn is_worth_hoisting(&self, f: &Function, value: Value) -> bool;
+
+    /// A register that always reads as zero, if one may be the instruction's argument at this position.
+    fn zero_register(&self, _opcode: Opcode, _position: usize) -> Option<Reg> {
+        None
+    }
+
+    /// Clears the bits that the convention leaves unspecified in a parameter or a call's result, if selected code counts
+    /// on them. `value` is its first argument.
+    fn clean_received(&self, _f: &mut Function, _value: Value) -> Option<InstData> {
+        None
+    }
 
     /// Whether the slot or symbol can stay as the base of this instruction's memory operand.
     fn can_address(&self, f: &Function, symbols: &Symbols, inst: Inst, base: Value) -> bool;

@@ -4,10 +4,12 @@ mod carry_loops;
 mod dual_chains;
 mod keep_flags;
 mod loop_closing;
+mod schedule;
 
 pub use carry_loops::carry_loops;
 pub use dual_chains::dual_chains;
 pub use loop_closing::close_loops;
+pub use schedule::schedule;
 
 use flagmir_mir::target::{Machine, Meaning, Selection};
 use flagmir_mir::{Function, Inst, Op, Result};

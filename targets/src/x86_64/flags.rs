@@ -3,10 +3,11 @@
 use flagmir_mir::target::{Meaning, Unit, Units};
 use flagmir_mir::{Emit, Function, Inst, InstData, Op, Sequence, Type, Value};
 
-use super::meaning::{self, flag_result};
+use super::meaning;
 use super::registers::{CF, Cc, OF, ZF};
-use super::table::{Address, Form, ISA, Key, Mn, Size, Write};
+use super::table::{Address, Form, ISA, Key, Mn, Size, Write, lea};
 use super::{Level, X86};
+use crate::lowering::flag_result;
 
 pub(super) fn save(out: &mut Sequence, flag: Value, inverted: bool) -> Value {
     let cc = if out.f.ty(flag) == Type::Flag(CF) { Cc::B } else { Cc::O };
@@ -94,7 +95,7 @@ pub(super) fn write_flagless_form(x86: &X86, out: &mut Sequence, inst: Inst) {
     let (key, old) = (Key::of(out.f, inst).expect("it has a form"), out.f.result(inst));
     let (ty, size) = (out.f.ty(old), key.size());
     let a = out.f[inst].args.first().copied().unwrap_or(old);
-    let sum = |out: &mut Sequence, base, index, offset| out.lea(size, Address { base, index, scale: 1, offset }, ty);
+    let sum = |out: &mut Sequence, base, index, offset| lea(out, size, Address { base, index, scale: 1, offset }, ty);
     let no_index = out.int(Type::I64, 0);
     let new = match form {
         Flagless::Constant(value) => out.int(ty, value),

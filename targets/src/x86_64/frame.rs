@@ -4,12 +4,13 @@
 //! is a frame pointer only when a slot needs more alignment than the stack has.
 
 use flagmir_mir::target::RegSet;
-use flagmir_mir::{Def, Emit, Frame, Function, InstData, Op, Result, Sequence, SlotKind, Type, ensure};
+use flagmir_mir::{Emit, Frame, Function, InstData, Op, Result, Sequence, Type, ensure};
 
 use super::X86;
 use super::abi::caller_saved;
 use super::registers::{ALL_GENERAL, R11, RBP, RSP};
 use super::table::{Address, ISA, Key, Mn};
+use crate::lowering::{SlotArea, written_registers};
 
 const STACK_ALIGN: u32 = 16;
 pub(super) const PAGE: u32 = 4096;
@@ -44,31 +45,15 @@ struct Layout {
 }
 
 pub(super) fn build(x86: &X86, f: &mut Function) -> Result<()> {
-    let (mut written, mut calls) = (RegSet::NONE, false);
-    for inst in f.all_insts() {
-        written = written | f[inst].results.iter().filter_map(|&result| f.reg(result)).collect();
-        if let Op::Machine(opcode) = f[inst].op {
-            written = written | ISA.table.row(opcode).clobbers;
-            calls |= ISA.detail(opcode).key.mn == Mn::Call;
-        }
-    }
+    let written = written_registers(f, &ISA.table);
+    let calls = f.all_insts().any(|inst| Key::of(f, inst).is_some_and(|key| key.mn == Mn::Call));
     let realign = f.slots.values().map(|slot| slot.align).max().filter(|&align| align > STACK_ALIGN);
     let saved = if realign.is_some() { written.with(RBP) } else { written } - caller_saved(x86.is_win64(&f.signature)?);
     let (pushed, vectors) = (saved & ALL_GENERAL, saved - ALL_GENERAL);
 
-    let outgoing =
-        |slot: &flagmir_mir::SlotData| if let SlotKind::Outgoing(at) = slot.kind { at + slot.size } else { 0 };
-    let mut end = f.slots.values().map(outgoing).max().unwrap_or(0);
-    let mut offsets = vec![0; f.slots.len()];
-    // Small slots first, where offsets are short.
-    let mut locals: Vec<_> = f.slots.iter().filter(|(_, slot)| slot.kind == SlotKind::Local).collect();
-    locals.sort_by_key(|(_, slot)| slot.size);
-    for (slot, data) in locals {
-        offsets[slot.as_u32() as usize] = end.next_multiple_of(data.align);
-        end = end.next_multiple_of(data.align) + data.size;
-    }
-    let (vectors_at, above) = (end.next_multiple_of(16), 8 + 8 * pushed.len() as u32);
-    end = if vectors.is_empty() { end } else { vectors_at + 16 * vectors.len() as u32 };
+    let slots = SlotArea::new(f);
+    let (vectors_at, above) = (slots.bytes.next_multiple_of(16), 8 + 8 * pushed.len() as u32);
+    let end = if vectors.is_empty() { slots.bytes } else { vectors_at + 16 * vectors.len() as u32 };
     let room =
         if calls || !f.slots.is_empty() || end > 0 { (end + above).next_multiple_of(STACK_ALIGN) - above } else { 0 };
     let layout = Layout { pushed, vectors, realign, room, vectors_at };
@@ -83,19 +68,7 @@ pub(super) fn build(x86: &X86, f: &mut Function) -> Result<()> {
             if block == entry && out.insts.is_empty() {
                 layout.write_prologue(out);
             }
-            let slot_at = out.f[inst].args.iter().enumerate().find_map(|(at, &arg)| match out.f.def(arg) {
-                Def::Slot(slot) => Some((at, slot)),
-                _ => None,
-            });
-            if let Some((at, slot)) = slot_at {
-                let (base, offset) = match out.f[slot].kind {
-                    SlotKind::Local => (rsp, offsets[slot.as_u32() as usize]),
-                    SlotKind::Outgoing(offset) => (rsp, offset),
-                    SlotKind::Incoming(offset) => (if realign.is_some() { rbp } else { rsp }, room + above + offset),
-                };
-                out.f[inst].args[at] = base;
-                out.f[inst].offset = out.f[inst].offset.wrapping_add_unsigned(offset);
-            }
+            slots.address(out.f, inst, rsp, (if realign.is_some() { rbp } else { rsp }, room + above));
             if Key::of(out.f, inst) == Some(Mn::Ret.only()) {
                 layout.write_epilogue(out);
             }

@@ -1,15 +1,12 @@
 //! Says what machine instructions do, in the terms of the shared passes.
 
-use flagmir_mir::target::{Meaning, Unit};
-use flagmir_mir::{Function, Inst, IntCond, Type, Value};
+use flagmir_mir::target::Meaning;
+use flagmir_mir::{Function, Inst, IntCond};
 
 use super::registers::{CF, Cc, OF};
 use super::table::{Form, Key, Mn, Size};
 use super::{Level, X86};
-
-pub(super) fn flag_result(f: &Function, inst: Inst, unit: Unit) -> Option<Value> {
-    f[inst].results.iter().copied().find(|&result| f.ty(result) == Type::Flag(unit))
-}
+use crate::lowering::flag_result;
 
 pub(super) fn of(x86: &X86, f: &Function, inst: Inst) -> Meaning {
     Key::of(f, inst).and_then(|key| known(x86, f, inst, key)).unwrap_or(Meaning::Unknown)

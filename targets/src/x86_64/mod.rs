@@ -128,6 +128,7 @@ impl Target for X86 {
     fn emit(&self, module: &Module, format: Format) -> Result<Vec<u8>> {
         match format {
             Format::Assembly => assembly::write(self, module).map(String::into_bytes),
+            Format::Object => crate::object::write(self, module),
             _ => bail!("x86_64 writes only assembly text and objects"),
         }
     }

@@ -6,7 +6,7 @@ use flagmir_mir::{
 };
 
 use super::registers::{ALL_GENERAL, RAX, RBP, RCX, RDX, RSP, span, xmm};
-use super::table::{Address, Form, ISA, Key, Mn, Scalar, Size, Write};
+use super::table::{Address, Form, ISA, Key, Mn, Scalar, Size, Write, lea};
 use super::{Level, X86, frame};
 use crate::System;
 
@@ -56,7 +56,7 @@ impl Conventions for X86 {
                 return out.make(Mn::Got.only().with(&[value]), ty);
             }
             let address = Address::new(out.f, value, 0);
-            return out.lea(Size::Q, address, ty);
+            return lea(out, Size::Q, address, ty);
         };
         let constant = out.int(Type::I64, bits as i128);
         let data = match ty.is_float() {

@@ -3,13 +3,12 @@
 use flagmir_mir::IntCond;
 use flagmir_mir::target::{Class, Reg, RegSet, Register, Unit, Units};
 
+use crate::lowering::registers;
+pub(super) use crate::lowering::span;
+
 pub(super) const GENERAL: Class = Class(0);
 pub(super) const VECTOR: Class = Class(1);
 pub(super) const MASK: Class = Class(2);
-
-macro_rules! registers {
-    ($($class:ident: $($name:ident)*;)*) => { &[$($(Register { name: stringify!($name), class: $class },)*)*] };
-}
 
 /// Each class in the order of its encoding.
 pub(super) const REGISTERS: &[Register] = registers! {
@@ -34,11 +33,6 @@ pub(super) const R11: Reg = Reg(11);
 
 pub(super) const fn xmm(number: u8) -> Reg {
     Reg(16 + number)
-}
-
-/// The registers from `first` to `last`.
-pub(super) const fn span(first: Reg, last: Reg) -> RegSet {
-    RegSet((2 << last.0) - (1 << first.0))
 }
 
 pub(super) const ALL_GENERAL: RegSet = span(RAX, Reg(15));

@@ -2,13 +2,14 @@
 
 use std::sync::LazyLock;
 
-use flagmir_mir::target::{Opcode, Row, Table, Unit, Units};
-use flagmir_mir::{Emit, Function, Inst, InstData, Op, Sequence, Type, Value, Values};
+use flagmir_mir::target::{Opcode, Row, Table};
+use flagmir_mir::{Function, Inst, InstData, Op, Sequence, Type, Value};
 use iced_x86::Code;
 use smallvec::SmallVec;
 
 use super::Level;
 use super::registers::{Cc, REGISTERS, UNITS};
+pub(super) use crate::lowering::{Address, Write};
 
 /// A family of rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -283,55 +284,12 @@ pub(super) static ISA: LazyLock<Isa> = LazyLock::new(|| {
     Isa { table: Table::new(REGISTERS, UNITS, &[1, 2, 4, 8], rows), details, opcodes }
 });
 
-/// A memory operand.
-#[derive(Clone, Copy)]
-pub(super) struct Address {
-    pub base: Value,
-    /// The constant 0 for none.
-    pub index: Value,
-    pub scale: u8,
-    pub offset: i32,
-}
-
-impl Address {
-    pub fn new(f: &mut Function, base: Value, offset: i32) -> Self {
-        Self { base, index: f.constant(Type::I64, 0), scale: 1, offset }
-    }
-
-    /// The memory operand that starts at this argument.
-    pub fn of(data: &InstData, at: usize) -> Self {
-        Self { base: data.args[at], index: data.args[at + 1], scale: data.scale, offset: data.offset }
-    }
-
-    /// An instruction with this operand between the others.
-    pub fn between(self, key: Key, before: &[Value], after: &[Value]) -> InstData {
-        let mut data = InstData { scale: self.scale, offset: self.offset, ..key.with(before) };
-        data.args.extend_from_slice(&[self.base, self.index]);
-        data.args.extend_from_slice(after);
-        data
+impl From<Key> for Op {
+    fn from(key: Key) -> Op {
+        Op::Machine(key.opcode())
     }
 }
 
-/// Shorthands for writing machine instructions.
-pub(super) trait Write: Emit {
-    /// An instruction with one result.
-    fn make(&mut self, data: InstData, ty: Type) -> Value {
-        let inst = self.emit(data, &[ty]);
-        self.function().result(inst)
-    }
-
-    /// Names a flag that the instruction defines.
-    fn flag(&mut self, inst: Inst, unit: Unit) -> Value {
-        self.function().add_result(inst, Type::Flag(unit))
-    }
-
-    fn flags(&mut self, inst: Inst, units: Units) -> Values {
-        units.iter().map(|unit| self.flag(inst, unit)).collect()
-    }
-
-    fn lea(&mut self, size: Size, address: Address, ty: Type) -> Value {
-        self.make(address.between(Mn::Lea.key(size.at_least_32(), Form::M), &[], &[]), ty)
-    }
+pub(super) fn lea(out: &mut Sequence, size: Size, address: Address, ty: Type) -> Value {
+    out.make(address.between(Mn::Lea.key(size.at_least_32(), Form::M), &[], &[]), ty)
 }
-
-impl Write for Sequence<'_> {}

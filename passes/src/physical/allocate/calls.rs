@@ -57,7 +57,8 @@ pub(super) fn lower(
         let param = out.f.signature.params[index];
         let arrived = match (*location, param.role) {
             (Location::Reg(reg) | Location::Both(reg, _), _) => {
-                out.f[entry].params.push(value);
+                let received = lowering.receive(&mut out, value);
+                out.f[entry].params.push(received);
                 lowering.pins.entry.push(reg);
                 continue;
             }
@@ -148,7 +149,19 @@ impl Lowering<'_> {
         out.f[inst].args = args;
         self.pins.sites.push((inst, site));
         out.append(inst);
+        let received = out.f[inst].results.clone().into_iter().map(|result| self.receive(out, result)).collect();
+        out.f.set_results(inst, received);
         Ok(())
+    }
+
+    /// Gives what arrives in a register: `value` itself, or a new value from which `value` is now made.
+    fn receive(&self, out: &mut Sequence, value: Value) -> Value {
+        let Some(mut clean) = self.conventions.clean_received(out.f, value) else { return value };
+        let raw = out.f.placeholder(out.f.ty(value));
+        clean.args[0] = raw;
+        clean.results.push(value);
+        out.emit(clean, &[]);
+        raw
     }
 
     fn copy_bytes(&mut self, out: &mut Sequence, from: Value, offset: u32, size: u32) -> Result<()> {

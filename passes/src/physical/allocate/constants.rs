@@ -46,7 +46,16 @@ pub(super) fn load(
         }
         Sequence::rebuild(f, block, |out, inst| {
             for at in unloaded(out.f, machine, conventions, symbols, inst) {
-                out.f[inst].args[at] = load(out, symbols, out.f[inst].args[at]);
+                let arg = out.f[inst].args[at];
+                out.f[inst].args[at] = match out.f[inst].op {
+                    Op::Machine(opcode)
+                        if out.f.is_zero(arg)
+                            && let Some(zero) = conventions.zero_register(opcode, at) =>
+                    {
+                        out.f.register(zero)
+                    }
+                    _ => load(out, symbols, arg),
+                };
             }
             if out.f[inst].op == Op::Jump {
                 for at in 0..out.f[block].edges[0].args.len() {

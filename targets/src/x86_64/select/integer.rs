@@ -4,7 +4,7 @@ use flagmir_mir::{Def, Emit, Inst, IntCond, Op, Type, Value};
 
 use super::Selector;
 use crate::x86_64::registers::CF;
-use crate::x86_64::table::{Address, Form, Mn, Size, Write};
+use crate::x86_64::table::{Address, Form, Mn, Size, Write, lea};
 use crate::x86_64::{Level, flags};
 
 impl Selector<'_, '_> {
@@ -44,7 +44,7 @@ impl Selector<'_, '_> {
             if address.base == sum {
                 (address.base, address.index) = (a, self.sign_extend(b, Type::I64));
             }
-            return self.s.out.lea(size, address, ty);
+            return lea(&mut self.s.out, size, address, ty);
         }
         for (rest, extended) in [(a, b), (b, a)] {
             if let Some(bit) = self.extended_carry(extended, Op::ZExt) {
@@ -63,7 +63,7 @@ impl Selector<'_, '_> {
                 Some(operands) if operands.iter().all(|&operand| self.extended_carry(operand, Op::ZExt).is_none()) => {
                     [a, b] = operands
                 }
-                _ => return self.s.out.lea(size, address, ty),
+                _ => return lea(&mut self.s.out, size, address, ty),
             }
         }
         if self.s.local::<2>(a, Op::Shl).is_some() {
@@ -71,7 +71,7 @@ impl Selector<'_, '_> {
         }
         address.base = a;
         self.fold_index(&mut address, b);
-        self.s.out.lea(size, address, ty)
+        lea(&mut self.s.out, size, address, ty)
     }
 
     pub(super) fn subtract(&mut self, a: Value, b: Value, ty: Type) -> Value {
@@ -95,7 +95,7 @@ impl Selector<'_, '_> {
     pub(super) fn multiply(&mut self, a: Value, b: Value, ty: Type) -> Value {
         let (size, [a, b]) = (Size::of(ty).at_least_32(), self.commuted(a, b));
         if let Some(factor @ (3 | 5 | 9)) = self.f().signed(b) {
-            return self.s.out.lea(size, Address { base: a, index: a, scale: factor as u8 - 1, offset: 0 }, ty);
+            return lea(&mut self.s.out, size, Address { base: a, index: a, scale: factor as u8 - 1, offset: 0 }, ty);
         }
         let data = self.binary(Mn::Imul, size, [a, b], &[]);
         self.s.out.make(data, ty)
@@ -142,7 +142,7 @@ impl Selector<'_, '_> {
             let (key, count) = match op {
                 _ if count == 0 => return self.make(Mn::Mov.key(size.at_least_32(), Form::R), &[a], ty),
                 Op::Shl if count == 1 => {
-                    return self.s.out.lea(size, Address { base: a, index: a, scale: 1, offset: 0 }, ty);
+                    return lea(&mut self.s.out, size, Address { base: a, index: a, scale: 1, offset: 0 }, ty);
                 }
                 Op::Shl => (mn.key(size.at_least_32(), Form::Ri), count),
                 Op::RotL if has_bmi => (Mn::Rorx.key(size, Form::Ri), bits as i128 - count),

@@ -8,10 +8,11 @@ mod float;
 mod integer;
 
 use flagmir_mir::target::Selection;
-use flagmir_mir::{Emit, Extension, Function, Inst, InstData, Op, Param, Result, Type, Value, Values, bail, ensure};
+use flagmir_mir::{Emit, Function, Inst, InstData, Op, Result, Type, Value, Values, bail};
 
 use super::X86;
 use super::table::{Form, Key, Mn, Size, Write};
+use crate::lowering::{narrow_operands, tabulate_edges};
 
 struct Selector<'s, 'a> {
     x86: &'s X86,
@@ -83,44 +84,25 @@ impl Selector<'_, '_> {
             Op::Store => self.store(inst),
             Op::Branch => self.branch(f.arg(inst, 0)),
             Op::Switch => return self.switch(inst),
-            Op::Return => self.extend_for_convention(inst, 0, &f.signature.results.clone()),
-            Op::Call(signature) => self.extend_for_convention(inst, 1, &f[signature].params.clone()),
+            Op::Return | Op::Call(_) => self.extend_for_convention(inst),
             op => bail!("x86-64 has no instruction for `{}`", op.name()),
         }
         Ok(())
     }
 
-    fn extend_for_convention(&mut self, inst: Inst, first: usize, params: &[Param]) {
-        for (index, param) in params.iter().enumerate() {
-            let arg = self.f().arg(inst, first + index);
-            let is_narrow = param.ty.int_bits().is_some_and(|bits| bits < 32) && self.f().ty(arg) == param.ty;
-            self.s.out.f[inst].args[first + index] = match param.extension {
-                Extension::Zero if is_narrow => self.zero_extend(arg, Type::I32),
-                // An `i1` is 0 or 1 in any register.
-                Extension::Sign if is_narrow && param.ty == Type::I1 => self.zero_extend(arg, Type::I32),
-                Extension::Sign if is_narrow => self.sign_extend(arg, Type::I32),
-                _ => arg,
-            };
+    fn extend_for_convention(&mut self, inst: Inst) {
+        for (at, signed) in narrow_operands(self.f(), inst) {
+            let arg = self.f().arg(inst, at);
+            self.s.out.f[inst].args[at] =
+                if signed { self.sign_extend(arg, Type::I32) } else { self.zero_extend(arg, Type::I32) };
         }
         self.s.out.append(inst);
     }
 
-    /// Edge 0 stays the default, and edge `k + 1` becomes the one for the value `k`.
     fn switch(&mut self, inst: Inst) -> Result<()> {
-        const MOST_ENTRIES: u128 = 1 << 20;
-        let (f, block) = (self.f(), self.s.block);
-        let old = f[block].edges.clone();
-        let mut edges = vec![old[0].clone()];
-        for (&case, edge) in f[inst].args[1..].iter().zip(&old[1..]) {
-            let case = f.unsigned(case).unwrap_or(MOST_ENTRIES);
-            ensure!(case < MOST_ENTRIES, "a jump table cannot hold the case {case}");
-            edges.resize(edges.len().max(case as usize + 2), old[0].clone());
-            edges[case as usize + 1] = edge.clone();
-        }
-        let index = self.zero_extend(f.arg(inst, 0), Type::I64);
+        let index = self.zero_extend(self.f().arg(inst, 0), Type::I64);
         self.s.out.emit(Mn::Switch.only().with(&[index]), &[]);
-        self.s.out.f[block].edges = edges.into();
-        Ok(())
+        tabulate_edges(self.s, inst)
     }
 
     fn make(&mut self, key: Key, args: &[Value], ty: Type) -> Value {
