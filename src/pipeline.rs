@@ -17,6 +17,7 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("thread-jumps", Portable, portable::thread_jumps),
         Pass::function("shape-loops", Portable, portable::shape_loops),
         simplify.clone(),
+        Pass::function("reroll", Portable, portable::reroll),
         Pass::function("hoist", Portable, portable::hoist),
         Pass::function("divide", Portable, portable::divide),
         Pass::module("split-wide", Portable, legalise::split_wide).required(),
