@@ -1,11 +1,15 @@
 //! csmith's programs must print the checksums that clang's builds print.
 
+use std::process::Command;
+use std::time::Duration;
+
+use flagmir::Format;
 use flagmir::frontends::llvm;
 use flagmir::mir::Module;
 use flagmir_testkit::csmith::{self, Program};
 use flagmir_testkit::random::seeds;
 
-use crate::tools::{CLANG, clang, run};
+use crate::tools::{CLANG, clang, compilers, run};
 
 const LEVELS: [&str; 7] = [
     "-O2 -fno-vectorize -fno-slp-vectorize",
@@ -50,4 +54,23 @@ fn interpreted() {
         finished += usize::from(output.is_some());
     });
     assert!(finished > 0);
+}
+
+#[test]
+fn compiled_at_each_cpu_level() {
+    for_each_program(14, |program, module, expected| {
+        let (object, executable) = (program.folder().join("ours.o"), program.folder().join("ours"));
+        let mut previous = Vec::new();
+        for compiler in compilers() {
+            let what = format!("seed {} at {}", program.seed, compiler.target().cpu());
+            let bytes = compiler.emit(module.clone(), Format::Object).unwrap_or_else(|error| panic!("{what}: {error}"));
+            if bytes != previous {
+                std::fs::write(&object, &bytes).unwrap();
+                run(clang().arg("-fuse-ld=lld").arg(&object).arg("-o").arg(&executable));
+                let output = csmith::output_within(&mut Command::new(&executable), Duration::from_secs(10));
+                assert_eq!(output, Some(Ok(expected.to_owned())), "{what}");
+            }
+            previous = bytes;
+        }
+    });
 }

@@ -1,12 +1,16 @@
 //! Compares flagmir with LLVM on functions that take a buffer, read their inputs from it and write their results to it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use flagmir::Format;
 use flagmir::mir::interp::{Interpreter, Memory};
 use flagmir::mir::{Module, Result, bail, eval::Bits};
 use libloading::Library;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+
+use crate::tools::{Folder, clang, compilers, run, rustc};
 
 #[derive(Clone, PartialEq)]
 #[repr(C, align(64))]
@@ -60,6 +64,25 @@ impl Built {
         Self(unsafe { Library::new(path) }.unwrap())
     }
 
+    /// Links an object, which may call Rust's standard library.
+    pub fn link(object: &Path) -> Self {
+        static STANDARD_LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+            let files = std::fs::read_dir(run(rustc().arg("--print=target-libdir")).trim()).unwrap();
+            let mut paths = files.map(|file| file.unwrap().path());
+            paths
+                .find(|path| path.to_str().is_some_and(|path| path.contains("/libstd-") && path.ends_with(".so")))
+                .unwrap()
+        });
+        let library = object.with_extension("so");
+        let mut linker = clang();
+        linker
+            .args(["-shared", "-fuse-ld=lld", "-Wl,--as-needed,-rpath"])
+            .arg("-Xlinker")
+            .arg(STANDARD_LIBRARY.parent().unwrap());
+        run(linker.arg(object).arg("-lm").arg(&*STANDARD_LIBRARY).arg("-o").arg(&library));
+        Self::open(&library)
+    }
+
     pub fn run(&self, name: &str, mut buffer: Buffer) -> Buffer {
         // SAFETY: each function that a test names has this type, and stays inside its buffer.
         unsafe { self.0.get::<unsafe extern "C" fn(*mut Buffer)>(name.as_bytes()).unwrap()(&mut buffer) };
@@ -89,7 +112,22 @@ pub fn compare(
     }
 }
 
-pub fn compare_interpreted(what: &str, module: &Module, names: &[String], inputs: &[Buffer], reference: &Built) {
+/// Checks the module on the interpreter, and as a shared library at each CPU level.
+pub fn compare_everywhere(what: &str, module: &Module, names: &[String], inputs: &[Buffer], reference: &Built) {
+    compare_interpreted(what, module, names, inputs, reference);
+    compare_compiled(what, module, names, inputs, reference);
+}
+
+pub fn compare_compiled(what: &str, module: &Module, names: &[String], inputs: &[Buffer], reference: &Built) {
+    for compiler in compilers() {
+        let what = format!("{what}, {}", compiler.target().cpu());
+        let object = compiler.emit(module.clone(), Format::Object).unwrap_or_else(|error| panic!("{what}: {error}"));
+        let built = Built::link(&Folder::new().write("code.o", object));
+        compare(&what, names, inputs, reference, |name, buffer| built.run(name, buffer));
+    }
+}
+
+fn compare_interpreted(what: &str, module: &Module, names: &[String], inputs: &[Buffer], reference: &Built) {
     let mut interpreter = Interpreter::new(module).unwrap();
     interpreter.host = Box::new(host);
     let address = interpreter.memory.allocate(vec![0; size_of::<Buffer>()], 64).unwrap();

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use flagmir::frontends::llvm;
 
-use crate::differential::{Built, buffers, compare_interpreted};
+use crate::differential::{Built, buffers, compare_everywhere};
 use crate::tools::{Folder, clang, run};
 
 const INTEGERS: &[&str] = &["i1", "i8", "i13", "i32", "i64", "i65", "i128", "i256", "<4 x i16>", "<2 x i64>"];
@@ -102,7 +102,7 @@ impl Cases {
             .args(["-lm", "-o"])
             .arg(&library));
         let (module, reference) = (llvm::read(&text, &[]).unwrap(), Built::open(&library));
-        compare_interpreted("interpreted", &module, &self.names, &buffers(200), &reference);
+        compare_everywhere("IR", &module, &self.names, &buffers(200), &reference);
     }
 }
 

@@ -3,12 +3,12 @@
 use flagmir::frontends::llvm::{self, Driver};
 use flagmir::mir::Module;
 
-use crate::differential::{Built, buffers, compare_interpreted};
+use crate::differential::{Built, buffers, compare_everywhere};
 use crate::tools::{Folder, clang, program, run, rustc};
 
 fn check(what: &str, module: &Module, names: &[&str], reference: &Built) {
     let names: Vec<String> = names.iter().map(|&name| name.to_owned()).collect();
-    compare_interpreted(what, module, &names, &buffers(25), reference);
+    compare_everywhere(what, module, &names, &buffers(25), reference);
 }
 
 #[test]

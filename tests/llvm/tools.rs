@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use flagmir::Compiler;
 use flagmir::frontends::llvm::Driver;
 
 pub static CLANG: LazyLock<PathBuf> = LazyLock::new(|| Driver::find_clang().unwrap());
@@ -32,6 +33,17 @@ pub fn run(command: &mut Command) -> String {
 /// A file under `programs/`.
 pub fn program(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/llvm/programs").join(name)
+}
+
+/// Each CPU level that this host can run.
+pub fn compilers() -> Vec<Compiler> {
+    let levels = ["baseline", "adx", "avx512"].map(|cpu| Compiler::new("x86_64", Some(cpu)).unwrap());
+    levels.into_iter().filter(|compiler| compiler.target().check_host().is_ok()).collect()
+}
+
+/// A program of the same LLVM release as [`CLANG`], such as `llc`.
+pub fn llvm_tool(name: &str) -> Command {
+    Command::new(run(clang().arg(format!("-print-prog-name={name}"))).trim())
 }
 
 /// A temporary folder.

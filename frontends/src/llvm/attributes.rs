@@ -19,6 +19,7 @@ pub(super) struct Binding<'a> {
 impl<'a> Binding<'a> {
     pub fn parse(cursor: &mut Cursor<'a>) -> Result<Self> {
         let mut binding = Self { linkage: Linkage::Public, is_discardable: false, refused: None };
+        let is_same_everywhere = cursor.peek_word() == "linkonce_odr";
         loop {
             let word = cursor.peek_word();
             match word {
@@ -43,6 +44,10 @@ impl<'a> Binding<'a> {
             }
             cursor.pass(word);
             cursor.skip_parentheses()?;
+            // Nothing can tell our own copy of such a constant from a shared one.
+            if is_same_everywhere && word == "unnamed_addr" && cursor.peek_word() == "constant" {
+                binding.linkage = Linkage::Private;
+            }
         }
     }
 }

@@ -85,10 +85,12 @@ impl<'a> Text<'a> {
         if entry.linkage == Linkage::Private || word == entry.name() {
             return Ok(format!("{prefix}{word}"));
         }
-        // Even in quotes, assemblers disagree on these, or read a version or a section's name.
-        let is_unspellable = |character: char| character.is_control() || matches!(character, '"' | '\\' | '@');
+        // Even in quotes, assemblers disagree on these, or read a version, a section or a register.
+        let is_unspellable = |character: char| {
+            character.is_control() || "\"\\,;".contains(character) || character == '@' && self.system != System::Windows
+        };
         ensure!(
-            !entry.name().contains(is_unspellable) && !entry.name().starts_with('.'),
+            !entry.name().contains(is_unspellable) && !entry.name().starts_with(['.', '%']),
             at entry.place,
             "assembly text cannot spell the name {:?}, though an object can hold it",
             entry.name()
