@@ -81,6 +81,8 @@ pub trait Emit {
         fadd FAdd(a, b); fsub FSub(a, b); fmul FMul(a, b); fdiv FDiv(a, b);
         fneg FNeg(a); fabs FAbs(a); fsqrt FSqrt(a);
         ptradd PtrAdd(pointer, bytes); opaque Opaque(a);
+        permute Permute(vector, indices); fma Fma(a, b, c);
+        muladd52lo MulAdd52Low(sum, a, b); muladd52hi MulAdd52High(sum, a, b);
     }
 
     /// A two-operand integer operation whose second operand is a constant.
@@ -123,7 +125,8 @@ pub trait Emit {
     }
 
     fn icmp(&mut self, cond: IntCond, a: Value, b: Value) -> Value {
-        self.op(Op::ICmp(cond), &[a, b], Type::I1)
+        let ty = self.ty(a).condition();
+        self.op(Op::ICmp(cond), &[a, b], ty)
     }
 
     fn icmp_imm(&mut self, cond: IntCond, a: Value, constant: impl Into<i128>) -> Value {
@@ -132,7 +135,8 @@ pub trait Emit {
     }
 
     fn fcmp(&mut self, cond: FloatCond, a: Value, b: Value) -> Value {
-        self.op(Op::FCmp(cond), &[a, b], Type::I1)
+        let ty = self.ty(a).condition();
+        self.op(Op::FCmp(cond), &[a, b], ty)
     }
 
     fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
@@ -168,6 +172,40 @@ pub trait Emit {
 
     fn store(&mut self, value: Value, pointer: Value, offset: i32) {
         self.emit(InstData::new(Op::Store, &[value, pointer]).with_offset(offset), &[]);
+    }
+
+    /// The vector of type `ty` with this value in every lane.
+    fn splat(&mut self, value: Value, ty: Type) -> Value {
+        match self.function().signed(value) {
+            Some(constant) => self.int(ty, constant),
+            None => self.op(Op::Splat, &[value], ty),
+        }
+    }
+
+    fn extract(&mut self, vector: Value, lane: usize) -> Value {
+        let (ty, lane) = (self.ty(vector), self.int(Type::I8, lane as u8));
+        self.op(Op::Extract, &[vector, lane], ty.lane())
+    }
+
+    fn insert(&mut self, vector: Value, value: Value, lane: usize) -> Value {
+        let (ty, lane) = (self.ty(vector), self.int(Type::I8, lane as u8));
+        self.op(Op::Insert, &[vector, value, lane], ty)
+    }
+
+    /// `source` says, for each lane of the result, which of the lanes of `a` and then `b` it takes.
+    fn shuffle(&mut self, a: Value, b: Value, source: impl Fn(usize) -> usize) -> Value {
+        let (ty, mut args) = (self.ty(a), Values::from_slice(&[a, b]));
+        args.extend((0..ty.lanes()).map(|lane| self.int(Type::I8, source(lane) as u8)));
+        self.op(Op::Shuffle, &args, ty)
+    }
+
+    fn masked_load(&mut self, ty: Type, mask: Value, pointer: Value, offset: i32) -> Value {
+        let inst = self.emit(InstData::new(Op::MaskedLoad, &[mask, pointer]).with_offset(offset), &[ty]);
+        self.function().result(inst)
+    }
+
+    fn masked_store(&mut self, vector: Value, mask: Value, pointer: Value, offset: i32) {
+        self.emit(InstData::new(Op::MaskedStore, &[vector, mask, pointer]).with_offset(offset), &[]);
     }
 
     /// Calls a symbol's address or any other pointer.

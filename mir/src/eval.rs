@@ -182,8 +182,9 @@ pub fn evaluate(op: Op, from: Type, to: Type, pointer_bits: u16, args: &[Bits]) 
     let widths = [from, to].map(|ty| Width(ty.bits(pointer_bits).into()));
     let narrow = widths.iter().all(|width| width.0 <= 64);
     match op {
-        Op::Select => Some(smallvec![args[if args[0].low() == 1 { 1 } else { 2 }].clone()]),
         Op::Opaque | Op::Bitcast => Some(smallvec![args[0].clone()]),
+        _ if from.is_vector() || to.is_vector() => Some(smallvec![crate::vector::evaluate_lanes(op, from, to, args)?]),
+        Op::Select => Some(smallvec![args[if args[0].low() == 1 { 1 } else { 2 }].clone()]),
         _ if from.is_float() => floats(op, from, to, args).map(|result| smallvec![result]),
         _ if narrow => integers::<u128>(op, widths, args),
         _ => integers::<BigUint>(op, widths, args),

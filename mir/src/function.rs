@@ -266,8 +266,9 @@ impl Function {
     }
 
     /// A constant: an integer wrapped to its type (or sign-extended, beyond 128 bits), or the bits of a float.
+    /// A vector has it in every lane.
     pub fn constant(&mut self, ty: Type, value: i128) -> Value {
-        let unused = 128 - ty.bits(64).clamp(1, 128);
+        let unused = 128 - ty.lane().bits(64).clamp(1, 128);
         let value = value << unused >> unused;
         *self.constant_values.entry((ty, value)).or_insert_with(|| {
             self.constants.push(value);
@@ -338,7 +339,7 @@ impl Function {
     /// A constant's bits, if they fit.
     #[inline]
     pub fn unsigned(&self, value: Value) -> Option<u128> {
-        let (signed, bits) = (self.signed(value)?, self.ty(self.resolve(value)).bits(64));
+        let (signed, bits) = (self.signed(value)?, self.ty(self.resolve(value)).lane().bits(64));
         (bits <= 128 || signed >= 0).then(|| signed as u128 & (u128::MAX >> (128 - bits.clamp(1, 128))))
     }
 

@@ -19,6 +19,7 @@ pub mod ssa;
 pub mod target;
 pub mod text;
 mod types;
+mod vector;
 pub mod verify;
 
 pub use builder::Builder;
@@ -33,3 +34,4 @@ pub use module::{Data, Item, Linkage, Module, Phase, Symbol, SymbolData, Symbols
 pub use op::{Effects, FloatCond, IntCond, Op};
 pub use ssa::Variable;
 pub use types::{Extension, Param, Role, Signature, Type};
+pub use vector::{Lane, VectorOp};

@@ -132,14 +132,14 @@ operations! {
     /// Rounds towards zero. Out of range, the result is some value of its type.
     FToSI "ftosi" Convert, Pure;
     FToUI "ftoui" Convert, Pure;
-    /// Between a float and the integer of its width.
+    /// Between a float and the integer of its width, two vectors of one size, or a mask of 8 or more lanes and an integer.
     Bitcast "bitcast" Convert, Pure;
     /// Zero-extends or truncates.
     PtrToInt "ptrtoint" Convert, Pure;
     IntToPtr "inttoptr" Convert, Pure;
     /// `pointer, bytes`: the offset is sign-extended or truncated. The result reaches only what the pointer reaches.
     PtrAdd "ptradd" Special, Pure;
-    /// `condition, if_true, if_false`, without a branch.
+    /// `condition, if_true, if_false`, without a branch. Vectors are chosen lane by lane, by a mask.
     Select "select" Special, Pure;
     /// Its operand, about which no pass may then assume anything.
     Opaque "opaque" Special, Pure;
@@ -147,6 +147,26 @@ operations! {
     Load "load" Special, Reads;
     /// `value, pointer`, plus the instruction's offset.
     Store "store" Special, Writes;
+    /// A vector with this value in every lane.
+    Splat "splat" Convert, Pure;
+    /// `vector, lane`: the lane's number is an `i8` constant.
+    Extract "extract" Special, Pure;
+    /// `vector, value, lane`
+    Insert "insert" Special, Pure;
+    /// `a, b, lanes...`: for each lane of the result, an `i8` constant that counts through `a` and then `b`.
+    Shuffle "shuffle" Special, Pure;
+    /// `vector, indices`: each lane is the one that its index names, modulo the number of lanes.
+    Permute "permute" Int(2), Pure;
+    /// `a * b + c` on vectors, rounded once.
+    Fma "fma" Float(3), Pure;
+    /// `sum, a, b`, in `i64` lanes: adds the low 52 bits of the product of the low 52 bits of `a` and `b`.
+    MulAdd52Low "muladd52lo" Int(3), Pure;
+    /// The same with the high 52 bits of the product.
+    MulAdd52High "muladd52hi" Int(3), Pure;
+    /// `mask, pointer`: lanes that the mask does not select are zero, and their memory is not touched.
+    MaskedLoad "maskload" Special, Reads;
+    /// `vector, mask, pointer`
+    MaskedStore "maskstore" Special, Writes;
     /// `to, from, bytes`, which are the same or do not overlap.
     MemCopy "memcpy" Special, Writes;
     /// `to, from, bytes`

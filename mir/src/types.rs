@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::Lane;
 use crate::target::Unit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,6 +14,8 @@ pub enum Type {
     Ptr,
     /// The content of one CPU flag; not in the portable phase.
     Flag(Unit),
+    /// This many lanes; see [`Type::times`].
+    Vector(Lane, u8),
 }
 
 impl Type {
@@ -47,6 +50,7 @@ impl Type {
             Type::F64 => 64,
             Type::Ptr => pointer_bits,
             Type::Flag(_) => 1,
+            Type::Vector(lane, lanes) => [1, 8, 16, 32, 64, 32, 64][lane as usize] * u16::from(lanes),
         }
     }
 
@@ -64,6 +68,7 @@ impl fmt::Display for Type {
             Type::F64 => out.write_str("f64"),
             Type::Ptr => out.write_str("ptr"),
             Type::Flag(_) => out.write_str("flag"),
+            Type::Vector(lane, lanes) => write!(out, "v{lanes}{}", lane.ty()),
         }
     }
 }

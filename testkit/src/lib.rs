@@ -2,3 +2,4 @@
 
 pub mod csmith;
 pub mod random;
+pub mod vectors;

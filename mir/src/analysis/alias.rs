@@ -122,7 +122,14 @@ impl Aliases {
         for &block in flow.order() {
             for &inst in &f[block].insts {
                 let escaping = match f[inst].op {
-                    Op::Load | Op::PtrAdd | Op::ICmp(_) | Op::MemCopy | Op::MemMove | Op::MemSet => continue,
+                    Op::Load
+                    | Op::MaskedLoad
+                    | Op::MaskedStore
+                    | Op::PtrAdd
+                    | Op::ICmp(_)
+                    | Op::MemCopy
+                    | Op::MemMove
+                    | Op::MemSet => continue,
                     Op::Select if self.object(f, f.result(inst)) != Object::Unknown => continue,
                     Op::Store => &f[inst].args[..1],
                     _ => &f[inst].args,
@@ -175,8 +182,8 @@ impl Aliases {
     fn access(&self, f: &Function, inst: Inst, operand: usize) -> Access {
         let (data, pointer) = (&f[inst], f.arg(inst, operand));
         let bytes = match data.op {
-            Op::Load => Some(f.ty(data.results[0]).bytes(self.pointer_bits)),
-            Op::Store => Some(f.ty(f.arg(inst, 0)).bytes(self.pointer_bits)),
+            Op::Load | Op::MaskedLoad => Some(f.ty(data.results[0]).bytes(self.pointer_bits)),
+            Op::Store | Op::MaskedStore => Some(f.ty(f.arg(inst, 0)).bytes(self.pointer_bits)),
             _ => f.unsigned(data.args[2]).and_then(|bytes| bytes.try_into().ok()),
         };
         Access { object: self.object(f, pointer), address: Address::of(f, pointer, data.offset), bytes }
@@ -186,7 +193,7 @@ impl Aliases {
     pub fn read_by(&self, f: &Function, inst: Inst) -> Option<Access> {
         match f[inst].op {
             Op::Load => Some(self.access(f, inst, 0)),
-            Op::MemCopy | Op::MemMove => Some(self.access(f, inst, 1)),
+            Op::MemCopy | Op::MemMove | Op::MaskedLoad => Some(self.access(f, inst, 1)),
             _ => None,
         }
     }
@@ -195,6 +202,7 @@ impl Aliases {
     pub fn written_by(&self, f: &Function, inst: Inst) -> Option<Access> {
         match f[inst].op {
             Op::Store => Some(self.access(f, inst, 1)),
+            Op::MaskedStore => Some(self.access(f, inst, 2)),
             Op::MemCopy | Op::MemMove | Op::MemSet => Some(self.access(f, inst, 0)),
             _ => None,
         }

@@ -9,7 +9,7 @@ pub use memory::Memory;
 
 use crate::eval::{Bits, evaluate};
 use crate::{
-    Block, Def, Error, Function, InstData, Module, Op, Phase, Result, Role, Symbol, Type, Value, bail, ensure,
+    Block, Def, Error, Function, InstData, Module, Op, Phase, Result, Role, Symbol, Type, Value, bail, ensure, vector,
 };
 
 /// Runs an imported function, given its name and arguments.
@@ -114,6 +114,9 @@ impl<'a> Interpreter<'a> {
     fn read(&self, call: &Activation, value: Value) -> Bits {
         let (f, value) = (call.f, call.f.resolve(value));
         match f.def(value) {
+            Def::Const(_) if f.ty(value).is_vector() => {
+                vector::join(std::iter::repeat(f.signed(value).unwrap_or(0) as u64), f.ty(value))
+            }
             Def::Const(_) => Bits::from_signed(f.signed(value).unwrap_or(0), f.ty(value).bits(self.pointer_bits)),
             Def::Symbol(symbol) => self.addresses[symbol.index()].into(),
             Def::Slot(slot) => call.slots[slot.index()].into(),
@@ -186,6 +189,21 @@ impl<'a> Interpreter<'a> {
             }
             Op::Store => {
                 args[0].write_bytes(self.memory.bytes_mut(address(&args[1]), arg_type(0).bytes(pointer_bits).into())?)
+            }
+            Op::MaskedLoad | Op::MaskedStore => {
+                let (is_store, at) = (data.op == Op::MaskedStore, args.len() - 2);
+                let ty = if is_store { arg_type(0) } else { f.ty(data.results[0]) };
+                let mut lanes = vector::split(&if is_store { args[0].clone() } else { Bits::default() }, ty);
+                let size = u64::from(ty.lane().bytes(0));
+                for (number, lane) in (0..).zip(&mut lanes).filter(|(number, _)| args[at].low() >> number & 1 == 1) {
+                    let place = word(&address(&args[at + 1]).wrapping_add(number * size).into());
+                    if is_store {
+                        Bits::from(*lane).write_bytes(self.memory.bytes_mut(place, size)?);
+                    } else {
+                        *lane = Bits::from_bytes(self.memory.bytes(place, size)?, 64).low() as u64;
+                    }
+                }
+                return Ok((!is_store).then(|| vector::join(lanes, ty)).into_iter().collect());
             }
             Op::MemCopy | Op::MemMove | Op::MemSet if word(&args[2]) == 0 => {}
             Op::MemSet => self.memory.bytes_mut(word(&args[0]), word(&args[2]))?.fill(args[1].low() as u8),

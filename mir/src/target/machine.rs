@@ -200,6 +200,11 @@ pub trait Conventions {
     /// needs no reload.
     fn memory_form(&self, opcode: Opcode, position: usize) -> Option<Opcode>;
 
+    /// The type that moves and spills must copy to keep a value of this type.
+    fn spill_type(&self, ty: Type) -> Type {
+        ty
+    }
+
     /// Copies the bits of a register that holds a `from` into one that holds a `to`.
     fn copy(&self, value: Value, from: Type, to: Type) -> InstData;
 

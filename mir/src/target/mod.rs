@@ -10,7 +10,7 @@ pub use machine::{Abi, Conventions, Location, Machine, Meaning};
 pub use selection::Selection;
 pub use table::{Class, Constraint, FlagEffects, Opcode, Operand, Reg, RegSet, Register, Row, Table, Unit, Units};
 
-use crate::{Module, Op, Result, Type};
+use crate::{Module, Op, Result, Type, VectorOp};
 
 /// Whether passes may let running time depend on values that did not steer it in the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,8 @@ pub struct Traits {
     pub chains_beside_multiply: usize,
     /// The most copies of a loop's body that pay.
     pub max_unroll: u32,
+    /// The width of the widest vectors, or 0 if there are none.
+    pub vector_bits: u16,
 }
 
 impl Traits {
@@ -81,6 +83,12 @@ pub trait Target: Send + Sync {
 
     /// Whether an unrolled carry loop should do all its loads before its stores, behind a test for overlap.
     fn groups_loads(&self) -> bool {
+        false
+    }
+
+    /// The same question about an operation on vectors, for which [`Target::supports`] is never asked. Others are
+    /// refused. A target without mask registers holds a mask as a full vector whose lanes are all ones or all zeros.
+    fn supports_vector(&self, _operation: VectorOp) -> bool {
         false
     }
 

@@ -315,9 +315,10 @@ impl<'p, 'a> Body<'p, 'a> {
         let ty = self.parser.ty()?;
         let (operands, results): (&[Type], &[Type]) = match data.op.form() {
             Form::Int(1) | Form::Float(1) => (&[ty], &[ty]),
+            Form::Int(3) | Form::Float(3) => (&[ty; 3], &[ty]),
             Form::Carry => (&[ty, ty, Type::I1], &[ty, Type::I1]),
             Form::Widening => (&[ty, ty], &[ty, ty]),
-            Form::Compare => (&[ty, ty], &[Type::I1]),
+            Form::Compare => (&[ty, ty], &[ty.condition()]),
             Form::Convert => {
                 self.operands(data, &[ty])?;
                 self.parser.tokens.expect("to")?;
@@ -330,14 +331,22 @@ impl<'p, 'a> Body<'p, 'a> {
     }
 
     fn special_operands(&mut self, data: &mut InstData) -> Result<Option<Type>> {
-        let is_typed = matches!(data.op, Op::Select | Op::Opaque | Op::Load | Op::Store | Op::Switch);
+        let is_typed = matches!(data.op, Op::Select | Op::Opaque | Op::Load | Op::Store | Op::Switch)
+            || matches!(data.op, Op::Extract | Op::Insert | Op::Shuffle | Op::MaskedLoad | Op::MaskedStore);
         let ty = if is_typed { self.parser.ty()? } else { Type::Ptr };
         match data.op {
-            Op::Select => self.operands(data, &[Type::I1, ty, ty])?,
+            Op::Select => self.operands(data, &[ty.condition(), ty, ty])?,
+            Op::Extract => return self.operands(data, &[ty, Type::I8]).map(|()| Some(ty.lane())),
+            Op::Insert => self.operands(data, &[ty, ty.lane(), Type::I8])?,
+            Op::Shuffle => self.operands(data, &[&[ty, ty], &[Type::I8; 64][..ty.lanes()]].concat())?,
             Op::Opaque => self.operands(data, &[ty])?,
             Op::Load => self.address(data)?,
-            Op::Store => {
-                self.operands(data, &[ty])?;
+            Op::Store | Op::MaskedLoad | Op::MaskedStore => {
+                let leading = [ty, ty.condition()];
+                self.operands(
+                    data,
+                    &leading[usize::from(data.op == Op::MaskedLoad)..][..1 + usize::from(data.op == Op::MaskedStore)],
+                )?;
                 self.parser.tokens.expect(",")?;
                 self.address(data)?;
             }
@@ -371,7 +380,11 @@ impl<'p, 'a> Body<'p, 'a> {
             Op::Return => self.operands(data, &self.f.signature.result_types().collect::<Types>())?,
             _ => {}
         }
-        Ok(matches!(data.op, Op::Select | Op::Opaque | Op::Load | Op::PtrAdd).then_some(ty))
+        Ok(matches!(
+            data.op,
+            Op::Select | Op::Opaque | Op::Load | Op::PtrAdd | Op::Insert | Op::Shuffle | Op::MaskedLoad
+        )
+        .then_some(ty))
     }
 
     /// `callee(TYPE operand, ..., TYPE operand) -> RESULTS`

@@ -37,6 +37,7 @@ pub(super) struct Parser<'a> {
 
 /// The bits of a constant of this type, as text spells it.
 pub fn parse_constant(text: &str, ty: Type) -> Option<i128> {
+    let ty = ty.lane();
     let is_bits = text.starts_with("0x");
     match ty {
         Type::F32 if !is_bits => text.parse::<f32>().ok().map(|value| value.to_bits().into()),
@@ -134,7 +135,7 @@ impl<'a> Parser<'a> {
                 _ if parser.tokens.eat("zeros") => Item::Zeros(parser.tokens.number("a count of bytes")?),
                 _ => {
                     let (place, ty) = (parser.tokens.next.place, parser.ty()?);
-                    ensure!(ty != Type::Ptr && ty.bits(64) <= 128, at place, "data cannot hold a constant of type {ty}");
+                    ensure!(ty != Type::Ptr && !ty.is_vector() && ty.bits(64) <= 128, at place, "data cannot hold a constant of type {ty}");
                     let bits = literal(parser.tokens.advance(), ty)? as u128 & (u128::MAX >> (128 - ty.bits(64)));
                     Item::Bytes(bits.to_le_bytes()[..ty.bytes(64) as usize].to_vec())
                 }
@@ -163,6 +164,11 @@ impl<'a> Parser<'a> {
             "f32" => Some(Type::F32),
             "f64" => Some(Type::F64),
             "ptr" => Some(Type::Ptr),
+            _ if let Some(rest) = name.strip_prefix('v')
+                && let Some((lanes, lane)) = rest.find(['i', 'f']).map(|at| rest.split_at(at)) =>
+            {
+                self.type_named(lane)?.times(lanes.parse().ok()?)
+            }
             _ => match name.strip_prefix('i').and_then(|bits| bits.parse().ok()) {
                 Some(bits @ 1..=Type::MAX_INT_BITS) => Some(Type::Int(bits)),
                 _ if self.module.phase == Phase::Portable => None,

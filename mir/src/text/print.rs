@@ -161,7 +161,7 @@ impl<'a> FunctionText<'a> {
     fn write_constant(&self, out: &mut Formatter, value: Value) -> fmt::Result {
         let (signed, bits) = (self.f.signed(value).unwrap_or(0), self.f.unsigned(value).unwrap_or(0));
         let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits as u64));
-        match self.f.ty(value) {
+        match self.f.ty(value).lane() {
             Type::F32 if single.is_finite() => write!(out, "{single:?}"),
             Type::F64 if double.is_finite() => write!(out, "{double:?}"),
             Type::F32 | Type::F64 => write!(out, "{bits:#x}"),
@@ -242,6 +242,10 @@ impl<'a> FunctionText<'a> {
             Op::Select => write!(out, " {} {}", self.ty(args[1]), self.values(args)),
             Op::Load => write!(out, " {} {}", self.ty(data.results[0]), self.address(data, args[0], None)),
             Op::Store => write!(out, " {}, {}", self.typed(args[0]), self.address(data, args[1], None)),
+            Op::MaskedLoad | Op::MaskedStore => {
+                let (ty, at) = (self.ty(*data.results.first().unwrap_or(&args[0])), args.len() - 1);
+                write!(out, " {ty} {}, {}", self.values(&args[..at]), self.address(data, args[at], None))
+            }
             Op::PtrAdd | Op::MemCopy | Op::MemMove | Op::MemSet => {
                 write!(out, " {}, {}", self.values(&args[..args.len() - 1]), self.typed(args[args.len() - 1]))
             }

@@ -147,6 +147,8 @@ impl Checker<'_> {
     }
 
     fn check_type(&self, ty: Type) -> Result<()> {
+        let is_well_formed = !ty.is_vector() || ty.lane().times(ty.lanes()).is_some();
+        ensure!(is_well_formed, "a vector has a power of two from 2 to 64 of lanes, and at most 512 bits");
         match (ty, self.module.phase, self.module.machine()) {
             (Type::Int(bits), Phase::Portable, _) => {
                 ensure!((1..=Type::MAX_INT_BITS).contains(&bits), "integers have from 1 to {} bits", Type::MAX_INT_BITS)

@@ -4,12 +4,13 @@ use rustc_hash::FxHashSet;
 
 use super::{Checker, MAX_FRAME_BYTES, check_alignment};
 use crate::op::Form;
-use crate::{Extension, InstData, Op, Result, Role, Signature, Type, ensure};
+use crate::{Extension, InstData, Op, Result, Role, Signature, Type, bail, ensure};
 
 pub(super) fn check_signature(signature: &Signature) -> Result<()> {
     for list in [&signature.params, &signature.results] {
         for (index, param) in list.iter().enumerate() {
             ensure!(param.ty.unit().is_none(), "a flag cannot be passed or returned");
+            ensure!(!param.ty.is_vector(), "a vector cannot be passed or returned; pass its address");
             ensure!(param.extension == Extension::None || param.ty.is_int(), "only an integer can be extended");
             let needs_pointer = param.noalias || matches!(param.role, Role::ByVal { .. } | Role::StructReturn);
             ensure!(param.ty == Type::Ptr || !needs_pointer, "`noalias`, `byval` and `sret` need a pointer");
@@ -39,6 +40,16 @@ pub(super) fn check_signature(signature: &Signature) -> Result<()> {
 }
 
 fn converts(op: Op, from: Type, to: Type) -> bool {
+    let is_mask_of = |mask: Type, bits: Type| mask.is_mask() && mask.lanes() >= 8 && bits == Type::Int(mask.bits(0));
+    match op {
+        Op::Splat => return to.is_vector() && to.lane() == from,
+        _ if !from.is_vector() && !to.is_vector() => {}
+        Op::Bitcast => {
+            let are_plain = [from, to].iter().all(|ty| ty.is_vector() && !ty.is_mask());
+            return (are_plain && from.bits(0) == to.bits(0)) || is_mask_of(from, to) || is_mask_of(to, from);
+        }
+        _ => return from.lanes() == to.lanes() && converts(op, from.lane(), to.lane()),
+    }
     let both_ints = from.is_int() && to.is_int();
     match op {
         Op::ZExt | Op::SExt => both_ints && from.int_bits() < to.int_bits(),
@@ -61,10 +72,13 @@ impl Checker<'_> {
             |args: &[Type], results: &[Type]| self.check_types(data, args.iter().copied(), results.iter().copied());
 
         let accepts = match (op, op.form()) {
-            (Op::Bswap, _) => ty.int_bits().is_some_and(|bits| bits % 8 == 0),
-            (Op::ICmp(_), _) => ty.is_int() || ty == Type::Ptr,
-            (Op::FCmp(_), _) | (_, Form::Float(_)) => ty.is_float(),
-            (Op::Switch, _) | (_, Form::Int(_) | Form::Carry | Form::Widening) => ty.is_int(),
+            (Op::Permute | Op::Fma | Op::Extract | Op::Insert | Op::Shuffle, _) if !ty.is_vector() => false,
+            (Op::MulAdd52Low | Op::MulAdd52High, _) => ty.is_vector() && ty.lane() == Type::I64,
+            (Op::Bswap, _) => ty.lane().int_bits().is_some_and(|bits| bits % 8 == 0),
+            (Op::ICmp(_), _) => ty.lane().is_int() || ty == Type::Ptr,
+            (Op::FCmp(_), _) | (_, Form::Float(_)) => ty.lane().is_float(),
+            (_, Form::Int(_)) => ty.lane().is_int(),
+            (Op::Switch, _) | (_, Form::Carry | Form::Widening) => ty.is_int(),
             _ => true,
         };
         ensure!(accepts, "`{name}` does not work on {ty}");
@@ -79,10 +93,10 @@ impl Checker<'_> {
         ensure!(touches_memory || !data.volatile, "`{name}` cannot be volatile");
 
         match (op, op.form()) {
-            (_, Form::Int(count) | Form::Float(count)) => typed(&[ty, ty][..count.into()], &[ty]),
+            (_, Form::Int(count) | Form::Float(count)) => typed(&[ty; 3][..count.into()], &[ty]),
             (_, Form::Carry) => typed(&[ty, ty, Type::I1], &[ty, Type::I1]),
             (_, Form::Widening) => typed(&[ty, ty], &[ty, ty]),
-            (_, Form::Compare) => typed(&[ty, ty], &[Type::I1]),
+            (_, Form::Compare) => typed(&[ty, ty], &[ty.condition()]),
             (_, Form::Convert) => {
                 ensure!(converts(op, ty, result), "`{name}` cannot convert {ty} to {result}");
                 typed(&[ty], &[result])
@@ -95,7 +109,23 @@ impl Checker<'_> {
                 ensure!(arg(2).is_int(), "a length must be an integer");
                 typed(&[Type::Ptr, if op == Op::MemSet { Type::I8 } else { Type::Ptr }, arg(2)], &[])
             }
-            (Op::Select, _) => typed(&[Type::I1, result, result], &[result]),
+            (Op::Select, _) => typed(&[result.condition(), result, result], &[result]),
+            (Op::Extract | Op::Insert | Op::Shuffle, _) => {
+                let (leading, count, limit, result) = match op {
+                    Op::Extract => (&[ty][..], 1, ty.lanes(), ty.lane()),
+                    Op::Insert => (&[ty, ty.lane()][..], 1, ty.lanes(), ty),
+                    _ => (&[ty, ty][..], ty.lanes(), 2 * ty.lanes(), ty),
+                };
+                let is_lane = |&lane| f.unsigned(lane).is_some_and(|lane| lane < limit as u128);
+                ensure!(data.args.iter().skip(leading.len()).all(is_lane), "a lane must be a constant below {limit}");
+                let args = leading.iter().copied().chain(std::iter::repeat_n(Type::I8, count));
+                self.check_types(data, args, std::iter::once(result))
+            }
+            (Op::Load | Op::MaskedLoad, _) if result.is_mask() => bail!("a mask cannot be loaded"),
+            (Op::Store | Op::MaskedStore, _) if ty.is_mask() => bail!("a mask cannot be stored"),
+            (Op::MaskedLoad, _) if result.is_vector() => typed(&[result.condition(), Type::Ptr], &[result]),
+            (Op::MaskedStore, _) if ty.is_vector() => typed(&[ty, ty.condition(), Type::Ptr], &[]),
+            (Op::MaskedLoad | Op::MaskedStore, _) => bail!("`{name}` needs a vector"),
             (Op::Opaque, _) => typed(&[ty], &[ty]),
             (Op::Load, _) => typed(&[Type::Ptr], &[result]),
             (Op::Store, _) => typed(&[ty, Type::Ptr], &[]),

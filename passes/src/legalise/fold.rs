@@ -48,6 +48,9 @@ pub(super) fn constants(f: &Function, op: Op, args: &[Value], ty: Type) -> Optio
 
 /// A value that the function already has for this operation on legal types.
 pub(super) fn known(f: &mut Function, op: Op, args: &[Value], ty: Type) -> Option<Value> {
+    if ty.is_vector() || f.ty(args[0]).is_vector() {
+        return None;
+    }
     if let Some(results) = constants(f, op, args, ty) {
         return Some(f.constant(ty, results[0]));
     }

@@ -77,7 +77,11 @@ impl Walker<'_> {
         self.unread.clear();
         let mut dead = Vec::new();
         Sequence::rebuild(f, block, |out, inst| match out.f[inst].effects(None) {
-            Effects::Reads => self.load(out, inst),
+            Effects::Reads if out.f[inst].op == Op::Load => self.load(out, inst),
+            Effects::Reads => {
+                self.unread.clear();
+                out.append(inst)
+            }
             Effects::Writes | Effects::Unknown => self.write(out, inst, &mut dead),
             _ => out.append(inst),
         });
@@ -97,7 +101,9 @@ impl Walker<'_> {
         let ty = out.f.ty(result);
         let source = self.known.iter().rev().find_map(|content| {
             let offset = offset_within(&access, &content.access)?;
-            (self.is_whole(out.f, content.value) || out.f.ty(content.value) == ty).then_some((content.value, offset))
+            let can_convert =
+                self.is_whole(out.f, content.value) && !ty.is_vector() && !out.f.ty(content.value).is_vector();
+            (can_convert || out.f.ty(content.value) == ty).then_some((content.value, offset))
         });
         if let Some((value, offset)) = source {
             let value = extract(out, value, offset, ty, self.pointer_bits);

@@ -155,7 +155,7 @@ impl Diamond {
         }
         let ty = f.ty(ours);
         self.cost += words(cx, ty);
-        (!ty.is_float()).then_some(())
+        (!ty.is_float() && !ty.is_vector()).then_some(())
     }
 
     fn convert(self, f: &mut Function, block: Block) {

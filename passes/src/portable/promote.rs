@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use flagmir_mir::ssa::Variables;
-use flagmir_mir::{Block, Def, Emit, Function, Inst, Op, Result, Sequence, Slot, Type, Value, Variable};
+use flagmir_mir::{Block, Def, Emit, Function, Inst, Op, Result, Sequence, Slot, Type, Value, Variable, VectorOp};
 use smallvec::SmallVec;
 
 use super::bytes::{bytes_type, extract};
@@ -114,7 +114,7 @@ impl Promoter {
     /// How many bytes the instruction accesses through this operand, if they can be kept in values.
     fn extent(&self, f: &Function, inst: Inst, operand: usize) -> Option<u32> {
         match (f[inst].op, operand) {
-            _ if f[inst].volatile => None,
+            _ if f[inst].volatile || VectorOp::of(f, inst).is_some() => None,
             (Op::Load, 0) => Some(f.ty(f.result(inst)).bytes(self.pointer_bits)),
             (Op::Store, 1) => Some(f.ty(f.arg(inst, 0)).bytes(self.pointer_bits)),
             (Op::MemCopy | Op::MemMove | Op::MemSet, 0 | 1) => {

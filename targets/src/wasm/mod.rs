@@ -55,6 +55,7 @@ fn new(pointer_bits: u16, system: &str, cpu: Option<&str>) -> Result<Arc<dyn Tar
         default_timing: Timing::Constant,
         chains_beside_multiply: 0,
         max_unroll: 4,
+        vector_bits: 0,
     };
     Ok(Arc::new(Wasm { traits, wide_arithmetic }))
 }

@@ -62,6 +62,9 @@ fn register(reg: Reg, size: Size) -> Register {
         Size::D => Register::EAX + number,
         Size::Q => Register::RAX + number,
         Size::Xmm => Register::XMM0 + (number - 16),
+        Size::Ymm => Register::YMM0 + (number - 16),
+        Size::Zmm => Register::ZMM0 + (number - 16),
+        Size::Mask => Register::K0 + (number - 48),
     }
 }
 
@@ -190,7 +193,12 @@ impl Writer<'_> {
                     position,
                     f.signed(data.args[usize::from(at)]).unwrap_or(0) as i64,
                 ),
-                Field::Mem(at) => {
+                Field::Mask(at, zeroes) => {
+                    instruction.set_op_mask(self.reg(data.args[usize::from(at)], Size::Mask));
+                    instruction.set_zeroing_masking(zeroes);
+                }
+                Field::Mem(at) | Field::Broadcast(at) => {
+                    instruction.set_is_broadcast(matches!(field, Field::Broadcast(_)));
                     let at = usize::from(at);
                     reference = symbol(at).map(|symbol| Reference::Symbol(symbol, Patch::Relative32));
                     let index = self.reg(data.args[at + 1], Size::Q);
@@ -289,7 +297,8 @@ fn set_memory(instruction: &mut Instruction, position: u32, base: Register, inde
 
 /// Chooses the shortest encoding that holds the constant.
 fn set_immediate(instruction: &mut Instruction, detail: &Detail, position: u32, value: i64) {
-    let takes_a_byte = matches!(detail.key.mn, Mn::Shl | Mn::Shr | Mn::Sar | Mn::Rol | Mn::Ror | Mn::Rorx | Mn::FMask);
+    let takes_a_byte =
+        matches!(detail.key.mn, Mn::Shl | Mn::Shr | Mn::Sar | Mn::Rol | Mn::Ror | Mn::Rorx | Mn::FMask | Mn::Vector);
     let size = if takes_a_byte { Size::B } else { detail.key.size() };
     let value = value << (64 - size.bits()) >> (64 - size.bits());
     let kind = match detail.short_code.filter(|_| i8::try_from(value).is_ok()) {

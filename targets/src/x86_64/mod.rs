@@ -16,13 +16,16 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod unwind;
+mod vector;
 
 use std::sync::Arc;
 
 use flagmir_mir::target::{
     Class, Code, Conventions, Format, Machine, Meaning, Opcode, Selection, Table, Target, Timing, Traits, Unit, Units,
 };
-use flagmir_mir::{Block, Function, Inst, InstData, Module, Op, Result, Sequence, Symbols, Type, Value, bail, ensure};
+use flagmir_mir::{
+    Block, Function, Inst, InstData, Module, Op, Result, Sequence, Symbols, Type, Value, VectorOp, bail, ensure,
+};
 
 use crate::System;
 use registers::{CF, GENERAL, OF, VECTOR};
@@ -91,6 +94,7 @@ pub(crate) fn new(rest: &str, cpu: Option<&str>) -> Result<Arc<dyn Target>> {
         // MUL destroys the flags; MULX does not.
         chains_beside_multiply: if level >= Level::Adx { 2 } else { 0 },
         max_unroll: 8,
+        vector_bits: 128 << level as u16,
     };
     Ok(Arc::new(X86 { name: system.triple("x86_64", rest), system, level, traits }))
 }
@@ -112,6 +116,7 @@ impl Target for X86 {
         use Op::*;
         let is_word = matches!(ty, Type::I32 | Type::I64);
         match op {
+            _ if ty.is_vector() => self.supports_vector(VectorOp::on(op, ty)),
             And | Or | Xor | ZExt | SExt | Trunc | Load | Store | Opaque | Select | Branch | Return | Call(_) => true,
             _ if ty == Type::I1 => false,
             UDiv | SDiv | URem | SRem | Bswap | UMulW | SMulW | SIToF | FToSI => is_word,
@@ -119,6 +124,10 @@ impl Target for X86 {
             UIToF | FToUI | MemCopy | MemMove | MemSet => false,
             _ => true,
         }
+    }
+
+    fn supports_vector(&self, operation: VectorOp) -> bool {
+        vector::supports(self, operation)
     }
 
     fn machine(&self) -> Option<&dyn Machine> {
@@ -151,6 +160,7 @@ impl Machine for X86 {
         match ty {
             Type::Int(1 | 8 | 16 | 32 | 64) | Type::Ptr => Some(GENERAL),
             Type::F32 | Type::F64 => Some(VECTOR),
+            Type::Vector(..) => vector::class_of(self, ty),
             _ => None,
         }
     }
@@ -204,6 +214,7 @@ impl Machine for X86 {
     }
 
     fn build_frame(&self, f: &mut Function) -> Result<()> {
+        vector::clear_upper_halves(f);
         frame::build(self, f)
     }
 

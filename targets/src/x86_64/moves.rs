@@ -1,13 +1,13 @@
 //! What the register allocator needs: its registers, and moves, loads and stores that change no flag.
 
-use flagmir_mir::target::{Abi, Conventions, Opcode, RegSet};
+use flagmir_mir::target::{Abi, Conventions, Opcode, Reg, RegSet};
 use flagmir_mir::{
     Def, Emit, Function, Inst, InstData, Linkage, Op, Result, Sequence, Signature, Symbol, Symbols, Type, Value, ensure,
 };
 
 use super::registers::{ALL_GENERAL, RAX, RBP, RCX, RDX, RSP, span, xmm};
 use super::table::{Address, Form, ISA, Key, Mn, Scalar, Size, Write, lea};
-use super::{Level, X86, frame};
+use super::{Level, X86, frame, vector};
 use crate::System;
 
 impl X86 {
@@ -38,6 +38,8 @@ impl Conventions for X86 {
 
     fn allocatable(&self, f: &Function, reserved: RegSet) -> Result<RegSet> {
         let (general, vector) = (ALL_GENERAL.without(RSP) - reserved, span(xmm(0), xmm(15)) - reserved);
+        // `k0` stands for no mask.
+        let masks = if self.level == Level::Avx512 { span(Reg(49), Reg(55)) - reserved } else { RegSet::NONE };
         ensure!(
             !reserved.meets(RegSet::of(&[RAX, RCX, RDX])),
             "instructions need `rax`, `rcx` and `rdx`, so they cannot be reserved"
@@ -46,11 +48,14 @@ impl Conventions for X86 {
             general.without(RBP).len() >= 5 && vector.len() >= 3,
             "5 general registers besides `rbp`, and 3 vector ones, must stay free"
         );
-        Ok(if frame::needs_frame_pointer(f) { general.without(RBP) } else { general } | vector)
+        Ok(if frame::needs_frame_pointer(f) { general.without(RBP) } else { general } | vector | masks)
     }
 
     fn load_constant(&self, out: &mut Sequence, symbols: &mut Symbols, value: Value) -> Value {
         let ty = out.f.ty(value);
+        if ty.is_vector() {
+            return vector::load_constant(self, out, symbols, value);
+        }
         let Some(bits) = out.f.unsigned(value) else {
             if matches!(out.f.def(value), Def::Symbol(symbol) if !self.is_near(symbols, symbol)) {
                 return out.make(Mn::Got.only().with(&[value]), ty);
@@ -69,7 +74,7 @@ impl Conventions for X86 {
 
     fn is_worth_hoisting(&self, f: &Function, value: Value) -> bool {
         match f.signed(value) {
-            Some(constant) if f.ty(value).is_float() => constant != 0,
+            Some(constant) if f.ty(value).is_float() || f.ty(value).is_vector() => constant != 0,
             Some(constant) => i32::try_from(constant).is_err(),
             None => matches!(f.def(value), Def::Symbol(_)),
         }
@@ -95,7 +100,14 @@ impl Conventions for X86 {
         Key { form, ..key }.find()
     }
 
+    fn spill_type(&self, ty: Type) -> Type {
+        vector::register_type(self, ty)
+    }
+
     fn copy(&self, value: Value, from: Type, to: Type) -> InstData {
+        if to.is_vector() {
+            return vector::copy(self, value, to);
+        }
         match (from.is_float(), to.is_float()) {
             (false, false) => Mn::Mov.key(Size::Q, Form::R),
             (true, true) => Mn::FMov.key(self.scalar(to), Form::R),
@@ -106,6 +118,9 @@ impl Conventions for X86 {
     }
 
     fn load(&self, f: &mut Function, ty: Type, base: Value, offset: i32) -> InstData {
+        if ty.is_vector() {
+            return vector::load(self, ty, Address::new(f, base, offset));
+        }
         let key = match Size::of(ty) {
             _ if ty.is_float() => Mn::FMov.key(self.scalar(ty), Form::M),
             size @ (Size::B | Size::W) => Mn::Movzx.key(size, Form::M),
@@ -115,6 +130,9 @@ impl Conventions for X86 {
     }
 
     fn store(&self, f: &mut Function, ty: Type, value: Value, base: Value, offset: i32) -> InstData {
+        if ty.is_vector() {
+            return vector::store(self, ty, value, Address::new(f, base, offset));
+        }
         let key =
             if ty.is_float() { Mn::FMov.key(self.scalar(ty), Form::Mr) } else { Mn::Mov.key(Size::of(ty), Form::Mr) };
         Address::new(f, base, offset).between(key, &[], &[value])

@@ -93,7 +93,12 @@ impl Rows {
         self.add(mn.key(size, form), ["8", "16", "32", "64"][size as usize], results, args)
     }
 
-    fn row(&mut self) -> &mut Row {
+    /// How many rows there are so far.
+    pub fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn row(&mut self) -> &mut Row {
         self.rows.last_mut().expect("a row was added")
     }
 
@@ -163,7 +168,7 @@ macro_rules! conditions {
 }
 
 pub(super) fn all() -> (Vec<Row>, Vec<Detail>) {
-    let (rows, details) = (Vec::with_capacity(1024), Vec::with_capacity(1024));
+    let (rows, details) = (Vec::with_capacity(4096), Vec::with_capacity(4096));
     let mut t = Rows { rows, details, name: "", level: Level::Baseline, flags: KEEPS, cost: 1 };
     arithmetic(&mut t);
     shifts(&mut t);
@@ -172,6 +177,7 @@ pub(super) fn all() -> (Vec<Row>, Vec<Detail>) {
     flags(&mut t);
     control(&mut t);
     floats(&mut t);
+    super::vector::add_rows(&mut t);
     (t.rows, t.details)
 }
 

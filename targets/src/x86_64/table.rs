@@ -103,6 +103,9 @@ pub(super) enum Mn {
     ToInt64,
     FromBits,
     ToBits,
+    /// Any row of [`super::vector`], which has its own keys.
+    Vector,
+    ZeroUpper,
     RestoreVector,
 }
 
@@ -140,6 +143,9 @@ pub(super) enum Size {
     D,
     Q,
     Xmm,
+    Ymm,
+    Zmm,
+    Mask,
 }
 
 impl Size {
@@ -250,6 +256,10 @@ pub(super) enum Field {
     /// The memory operand that starts at this argument.
     Mem(u8),
     Imm(u8),
+    /// A memory operand of one lane, which goes to every lane.
+    Broadcast(u8),
+    /// The mask register, and whether the lanes that it does not select become zero. This comes last.
+    Mask(u8, bool),
 }
 
 /// What x86-64 adds to a [`Row`].

@@ -19,6 +19,7 @@ impl Default for MockTarget {
             max_results: 2,
             default_timing: Timing::Constant,
             chains_beside_multiply: 2,
+            vector_bits: 0,
             max_unroll: 8,
         };
         Self { traits, supports: Box::new(|_, _| true) }

@@ -19,7 +19,7 @@ mod narrow;
 mod switch;
 
 use flagmir_mir::target::Target;
-use flagmir_mir::{Emit, Error, Function, Inst, Op, Place, Result, Sequence, Symbols, Type, Value, Values};
+use flagmir_mir::{Emit, Error, Function, Inst, Op, Place, Result, Sequence, Symbols, Type, Value, Values, VectorOp};
 
 use super::{bits_of, fold, has_odd_offset, resize_offset, widest_bits};
 use crate::{Context, Goal};
@@ -72,6 +72,9 @@ fn is_supported(f: &Function, inst: Inst, target: &dyn Target) -> bool {
     let data = &f[inst];
     if matches!(data.op, Op::Call(_) | Op::Barrier | Op::Jump | Op::Branch | Op::Return | Op::Trap) {
         return true;
+    }
+    if let Some(operation) = VectorOp::of(f, inst) {
+        return target.supports_vector(operation);
     }
     let first = f.ty(data.args[0]);
     target.supports(data.op, subject(data.op, first, data.results.first().map_or(first, |&result| f.ty(result))))
@@ -156,6 +159,10 @@ impl Expander<'_> {
     }
 
     fn instruction(&mut self, inst: Inst) {
+        if let Some(VectorOp { op, from, to, .. }) = VectorOp::of(self.out.f, inst) {
+            self.attempt(op, if from.is_vector() { from } else { to }, |_| None::<()>);
+            return;
+        }
         let offset_type = self.target.traits().offset_type();
         if has_odd_offset(self.out.f, inst, offset_type) {
             if let Some(value) = resize_offset(self, inst, offset_type) {

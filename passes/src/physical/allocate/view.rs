@@ -38,6 +38,7 @@ struct BlockView {
 
 pub(super) struct View<'a> {
     pub machine: &'a dyn Machine,
+    conventions: &'a dyn Conventions,
     pub registers: ra::MachineEnv,
     pub insts: Vec<InstView>,
     /// One for each operand.
@@ -62,13 +63,14 @@ impl<'a> View<'a> {
         f: &Function,
         flow: &Flow,
         machine: &'a dyn Machine,
-        conventions: &dyn Conventions,
+        conventions: &'a dyn Conventions,
         pins: &Pins,
         [usable, reserved]: [RegSet; 2],
     ) -> Self {
         let size = f.layout.iter().map(|&block| f[block].insts.len()).sum::<usize>() + 1;
         let mut view = Self {
             machine,
+            conventions,
             registers: ra::MachineEnv {
                 preferred_regs_by_class: [ra::PRegSet::empty(); 3],
                 non_preferred_regs_by_class: [ra::PRegSet::empty(); 3],
@@ -129,7 +131,22 @@ impl<'a> View<'a> {
             };
             view.blocks.push(block_view);
         }
+        if view.widest[1].is_vector() {
+            view.keep_vectors_from_callees(f, usable, pins);
+        }
         view
+    }
+
+    /// A callee keeps at most the low part of a vector register.
+    fn keep_vectors_from_callees(&mut self, f: &Function, usable: RegSet, pins: &Pins) {
+        let vectors: RegSet = usable.iter().filter(|&reg| self.physical(reg).class() == ra::RegClass::Float).collect();
+        for seen in &mut self.insts {
+            if let Some(site) =
+                seen.inst.filter(|&inst| matches!(f[inst].op, Op::Call(_))).and_then(|inst| pins.at(inst))
+            {
+                seen.clobbers = seen.clobbers | (vectors - RegSet::of(&site.results));
+            }
+        }
     }
 
     fn physical(&self, reg: Reg) -> ra::PReg {
@@ -139,8 +156,9 @@ impl<'a> View<'a> {
     fn virtual_register(&mut self, f: &Function, value: Value) -> ra::VReg {
         if self.numbers[value.index()] == ra::VReg::invalid() {
             let class = class(self.machine.class_of(f.ty(value)).expect("verified values have registers"));
-            if f.ty(value).bits(0) > self.widest[class as usize].bits(0) {
-                self.widest[class as usize] = f.ty(value);
+            if f.ty(value).is_vector() {
+                let (ty, widest) = (self.conventions.spill_type(f.ty(value)), &mut self.widest[class as usize]);
+                *widest = if ty.bits(0) > widest.bits(0) { ty } else { *widest };
             }
             self.numbers[value.index()] = ra::VReg::new(self.count, class);
             self.count += 1;

@@ -13,7 +13,7 @@ pub(super) fn constant_load(f: &mut Function, symbols: &Symbols, pointer_bits: u
     };
     let data =
         symbols[symbol].data.as_ref().filter(|data| !data.writable && symbols[symbol].linkage != Linkage::Weak)?;
-    let (ty, start) = (f.ty(f.result(inst)), u64::try_from(f[inst].offset).ok()?);
+    let (ty, start) = (Some(f.ty(f.result(inst))).filter(|ty| !ty.is_vector())?, u64::try_from(f[inst].offset).ok()?);
     let end = start + u64::from(ty.bytes(pointer_bits));
     let mut bytes = Vec::new();
     for (at, item) in data.placed_items(pointer_bits).take(MAX_ITEMS).take_while(|&(at, _)| at < end) {

@@ -132,7 +132,9 @@ impl<'a> Rewriter<'a> {
 
     fn visit(&mut self, inst: Inst) {
         let (f, data) = (&*self.f, &self.f[inst]);
-        if !matches!(data.effects(None), Effects::Pure | Effects::Partial) || data.op == Op::Opaque {
+        if !matches!(data.effects(None), Effects::Pure | Effects::Partial)
+            || matches!(data.op, Op::Opaque | Op::Shuffle)
+        {
             return self.visit_effect(inst);
         }
         self.place = data.place;
@@ -161,7 +163,7 @@ impl<'a> Rewriter<'a> {
     fn visit_effect(&mut self, inst: Inst) {
         let f = &mut *self.f;
         match f[inst].op {
-            Op::Load | Op::Store => {
+            Op::Load | Op::Store | Op::MaskedLoad | Op::MaskedStore => {
                 let at = f[inst].args.len() - 1;
                 if let Some([base, bytes]) = f.made_by(f[inst].args[at], Op::PtrAdd)
                     && let Some(offset) = f.signed(bytes).and_then(|bytes| bytes.checked_add(f[inst].offset.into()))
@@ -207,6 +209,13 @@ impl<'a> Rewriter<'a> {
 
     /// Puts the expression's operands in order, and gives its results if it needs no instruction of its own.
     fn reduce(&mut self, expression: &mut Expression, use_rules: bool) -> Option<[Value; 2]> {
+        // The rules are for scalars.
+        if expression.ty.is_vector() || self.f.ty(expression.args[0]).is_vector() {
+            return match self.f.signed(expression.args[0]).filter(|_| expression.op == Op::Splat) {
+                Some(constant) => Some([self.f.constant(expression.ty, constant); 2]),
+                None => self.find(*expression).map(|found| self.results(found.inst)),
+            };
+        }
         if self.f.signed(expression.args[0]).is_some() {
             if let Some(folded) = self.fold(expression) {
                 return Some(folded);

@@ -8,15 +8,15 @@ mod float;
 mod integer;
 
 use flagmir_mir::target::Selection;
-use flagmir_mir::{Emit, Function, Inst, InstData, Op, Result, Type, Value, Values, bail};
+use flagmir_mir::{Emit, Function, Inst, InstData, Op, Result, Type, Value, Values, VectorOp, bail};
 
 use super::X86;
-use super::table::{Form, Key, Mn, Size, Write};
+use super::table::{Address, Form, Key, Mn, Size, Write};
 use crate::lowering::{narrow_operands, tabulate_edges};
 
-struct Selector<'s, 'a> {
-    x86: &'s X86,
-    s: &'s mut Selection<'a>,
+pub(super) struct Selector<'s, 'a> {
+    pub x86: &'s X86,
+    pub s: &'s mut Selection<'a>,
 }
 
 pub(super) fn select(x86: &X86, s: &mut Selection, inst: Inst) -> Result<()> {
@@ -29,12 +29,20 @@ pub(super) fn select(x86: &X86, s: &mut Selection, inst: Inst) -> Result<()> {
 }
 
 impl Selector<'_, '_> {
-    fn f(&self) -> &Function {
+    pub fn f(&self) -> &Function {
         self.s.out.f
+    }
+
+    /// The memory operand of a load or a store.
+    pub fn memory_operand(&mut self, access: Inst) -> Address {
+        self.address_of(access)
     }
 
     /// Gives the first result, if the instruction has one and it is not yet replaced.
     fn select(&mut self, inst: Inst) -> Result<Option<Value>> {
+        if let Some(operation) = VectorOp::of(self.f(), inst) {
+            return self.select_vector(inst, operation);
+        }
         let f = self.f();
         let (op, ty) = (f[inst].op, f[inst].results.first().map_or(Type::I64, |&result| f.ty(result)));
         let arg = |index: usize| f[inst].args.get(index).copied();

@@ -1,0 +1,14 @@
+//! Vectors, the vectoriser, and POST Python.
+
+mod operations;
+
+use flagmir::Compiler;
+
+/// A compiler for each CPU level that this host can run, which verifies after each pass.
+fn compilers() -> Vec<Compiler> {
+    let all = ["baseline", "adx", "avx512"].map(|cpu| Compiler::new("x86_64", Some(cpu)).unwrap());
+    let mut usable: Vec<_> = all.into_iter().filter(|compiler| compiler.target().check_host().is_ok()).collect();
+    assert!(usable.len() >= 2, "these tests need an x86-64 host with AVX2");
+    usable.iter_mut().for_each(|compiler| compiler.settings.verify_each = true);
+    usable
+}
