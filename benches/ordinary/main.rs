@@ -1,6 +1,7 @@
 //! Ordinary integer C from flagmir, beside `clang -O2` without vectors.
 //!
 //! `cargo bench --bench ordinary [-- FILE.c...]` times the programs under `bench-kernels/ordinary`, or the given ones.
+//! Those under `libraries` drive other people's code, which cargo fetches.
 //! Each side is linked into a shared library. Calls alternate between them, and the best time of each counts.
 
 use std::error::Error;
@@ -15,6 +16,39 @@ use libloading::Library;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const TIME_EACH: Duration = Duration::from_millis(600);
+/// The crates that hold the libraries' sources.
+const MANIFEST: &str = r#"
+[package]
+name = "libraries"
+edition = "2024"
+[lib]
+path = "none.rs"
+[dependencies]
+bzip2-sys = "=0.1.13"
+libz-sys = "=1.1.33"
+lz4-sys = "=1.11.1"
+[workspace]
+"#;
+
+fn succeed(command: &mut Command) -> Result<()> {
+    let output = command.output()?;
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr)).into())
+    }
+}
+
+/// The folder that has the crates, which are fetched once.
+fn fetch_libraries() -> Result<PathBuf> {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ordinary");
+    if !folder.join("vendor").exists() {
+        std::fs::create_dir_all(&folder)?;
+        std::fs::write(folder.join("Cargo.toml"), MANIFEST)?;
+        succeed(Command::new(env!("CARGO")).args(["vendor", "--respect-source-config"]).current_dir(&folder))?;
+    }
+    Ok(folder.join("vendor"))
+}
 
 struct Program {
     run: unsafe extern "C" fn() -> u64,
@@ -23,13 +57,11 @@ struct Program {
 
 impl Program {
     /// Links a C file or an object, loads it and prepares its input.
-    fn load(input: &Path, output: &Path) -> Result<Self> {
+    fn load(input: &Path, libraries: &Path, output: &Path) -> Result<Self> {
         let mut clang = Command::new(Driver::find_clang()?);
         // As in an executable, a program's own functions cannot be replaced.
         clang.args(["-O2", "-fno-vectorize", "-fno-slp-vectorize", "-fPIC", "-fvisibility=protected", "-shared"]);
-        if !clang.arg("-Wl,-Bsymbolic").arg(input).arg("-o").arg(output).status()?.success() {
-            return Err(format!("clang cannot link {}", input.display()).into());
-        }
+        succeed(clang.args(["-Wl,-Bsymbolic", "-I"]).args([libraries, input]).arg("-o").arg(output))?;
         // SAFETY: the library has no initialisers, and common.h gives both functions these types.
         unsafe {
             let library = Library::new(output)?;
@@ -47,13 +79,13 @@ impl Program {
 }
 
 /// The best times of flagmir's code and of clang's.
-fn measure(source: &Path) -> Result<[Duration; 2]> {
+fn measure(source: &Path, libraries: &Path) -> Result<[Duration; 2]> {
     let (folder, target) = (tempfile::tempdir()?, std::env::consts::ARCH);
-    let module = Driver::new(target, "baseline").read(source, &[])?;
+    let module = Driver { includes: vec![libraries.into()], ..Driver::new(target, "baseline") }.read(source, &[])?;
     let object = folder.path().join("ours.o");
     std::fs::write(&object, Compiler::new(target, None)?.emit(module, Format::Object)?)?;
-    let ours = Program::load(&object, &folder.path().join("ours.so"))?;
-    let theirs = Program::load(source, &folder.path().join("theirs.so"))?;
+    let ours = Program::load(&object, libraries, &folder.path().join("ours.so"))?;
+    let theirs = Program::load(source, libraries, &folder.path().join("theirs.so"))?;
     let (start, mut best) = (Instant::now(), [Duration::MAX; 2]);
     while start.elapsed() < TIME_EACH {
         let [(our_sum, our_time), (their_sum, their_time)] = [ours.time(), theirs.time()];
@@ -69,21 +101,32 @@ fn is_c(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "c")
 }
 
-fn main() -> Result<()> {
-    let mut sources: Vec<PathBuf> = std::env::args_os().map(PathBuf::from).filter(|path| is_c(path)).collect();
-    if sources.is_empty() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("bench-kernels/ordinary");
-        sources = folder.read_dir()?.flatten().map(|file| file.path()).filter(|path| is_c(path)).collect();
-        sources.sort();
-    }
+fn programs_in(folder: &str) -> Result<Vec<PathBuf>> {
+    let files = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir()?;
+    let mut sources: Vec<_> = files.flatten().map(|file| file.path()).filter(|path| is_c(path)).collect();
+    sources.sort();
+    Ok(sources)
+}
+
+fn report(sources: &[PathBuf], libraries: &Path) -> Result<()> {
     println!("{:<16} {:>12} {:>12} {:>7}", "program", "flagmir, µs", "clang, µs", "ratio");
     let mut log_sum = 0.0;
-    for source in &sources {
-        let [ours, theirs] = measure(source)?.map(|time| time.as_secs_f64() * 1e6);
+    for source in sources {
+        let [ours, theirs] = measure(source, libraries)?.map(|time| time.as_secs_f64() * 1e6);
         let name = source.file_stem().unwrap_or_default().to_string_lossy();
         println!("{name:<16} {ours:>12.1} {theirs:>12.1} {:>7.2}", ours / theirs);
         log_sum += (ours / theirs).ln();
     }
-    println!("{:<42} {:>7.2}", "geometric mean", (log_sum / sources.len() as f64).exp());
+    println!("{:<42} {:>7.2}\n", "geometric mean", (log_sum / sources.len() as f64).exp());
     Ok(())
+}
+
+fn main() -> Result<()> {
+    let libraries = fetch_libraries()?;
+    let given: Vec<PathBuf> = std::env::args_os().map(PathBuf::from).filter(|path| is_c(path)).collect();
+    if !given.is_empty() {
+        return report(&given, &libraries);
+    }
+    report(&programs_in("bench-kernels/ordinary")?, &libraries)?;
+    report(&programs_in("bench-kernels/ordinary/libraries")?, &libraries)
 }
