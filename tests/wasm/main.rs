@@ -5,6 +5,7 @@
 mod c;
 mod control;
 mod engine;
+mod limbs;
 mod manual;
 mod modules;
 mod random;

@@ -58,7 +58,7 @@ fn targets() -> impl Iterator<Item = MockTarget> {
     let wide_words = [ample, only_words, meagre].map(|supports| MockTarget::default().supporting(supports));
     let unsigned = with_words(32, 32).supporting(|op, _| !matches!(op, Op::UIToF | Op::FToUI));
     wide_words.into_iter().chain([
-        variable(MockTarget::default()),
+        variable(MockTarget::default().supporting(only_words)),
         unsigned,
         with_words(16, 16),
         variable(with_words(8, 16)),

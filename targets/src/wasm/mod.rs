@@ -109,6 +109,10 @@ impl Target for Wasm {
         }
     }
 
+    fn scales_indices(&self) -> bool {
+        false
+    }
+
     fn machine(&self) -> Option<&dyn Machine> {
         None
     }

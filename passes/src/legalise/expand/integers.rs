@@ -1,5 +1,6 @@
 //! Integer operations as formulas in their own type.
 
+use flagmir_mir::target::Timing;
 use flagmir_mir::{Emit, IntCond, Op, Type, Value};
 
 use super::Expander;
@@ -133,20 +134,25 @@ impl Expander<'_> {
         Some(if at < 2 { result } else { self.not(result) })
     }
 
-    /// `addc` or `subb` as two plain operations, each with a test of whether it wraps. The carry comes in last, so
-    /// that the path from carry to carry is short.
+    /// `addc` or `subb` as plain operations and tests. Whether the operands wrap, and whether they would pass a carry on,
+    /// are both known before the carry is, so the path from carry to carry is short.
     pub(super) fn carry_by_compares(&mut self, op: Op, a: Value, b: Value, carry: Value) -> (Value, Value) {
-        let (ty, mut result, mut wraps) = (self.ty(a), a, self.bool(false));
-        for operand in [b, self.resize(carry, ty, false)] {
-            if !self.out.f.is_zero(operand) {
-                let before = result;
-                result = self.op(if op == Op::AddC { Op::Add } else { Op::Sub }, &[before, operand], ty);
-                let (less, more) = if op == Op::AddC { (result, before) } else { (before, operand) };
-                let wraps_here = self.icmp(IntCond::Ult, less, more);
-                wraps = self.or(wraps, wraps_here);
-            }
+        let (ty, is_sum) = (self.ty(a), op == Op::AddC);
+        let plain = if is_sum { Op::Add } else { Op::Sub };
+        let (partial, bit) = (self.op(plain, &[a, b], ty), self.resize(carry, ty, false));
+        let wraps = match (self.out.f.is_zero(b), is_sum) {
+            (true, _) => self.bool(false),
+            (false, true) => self.icmp(IntCond::Ult, partial, a),
+            (false, false) => self.icmp(IntCond::Ult, a, b),
+        };
+        let passes = self.icmp_imm(IntCond::Eq, partial, if is_sum { -1 } else { 0 });
+        let result = self.op(plain, &[partial, bit], ty);
+        // A select is quicker, but whatever compiles this code again might make a branch of it.
+        if self.timing == Timing::Variable && self.out.f.signed(carry).is_none() {
+            return (result, self.select(passes, carry, wraps));
         }
-        (result, wraps)
+        let passed = self.and(passes, carry);
+        (result, self.or(wraps, passed))
     }
 
     pub(super) fn product_formula(&mut self, op: Op, a: Value, b: Value) -> Option<(Value, Value)> {

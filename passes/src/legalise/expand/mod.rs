@@ -18,7 +18,7 @@ mod memory;
 mod narrow;
 mod switch;
 
-use flagmir_mir::target::Target;
+use flagmir_mir::target::{Target, Timing};
 use flagmir_mir::{Emit, Error, Function, Inst, Op, Place, Result, Sequence, Symbols, Type, Value, Values, VectorOp};
 
 use super::{bits_of, fold, has_odd_offset, resize_offset, widest_bits};
@@ -35,8 +35,8 @@ pub fn expand(f: &mut Function, cx: &mut Context) -> Result<()> {
     if !f.all_insts().any(|inst| needs_work(f, inst)) {
         return Ok(());
     }
-    let out = Sequence::new(f, Place::default());
-    let mut expander = Expander { out, target, symbols: cx.symbols, goal: cx.settings.goal, depth: 0, failure: None };
+    let (out, goal, timing) = (Sequence::new(f, Place::default()), cx.settings.goal, cx.timing());
+    let mut expander = Expander { out, target, symbols: cx.symbols, goal, timing, depth: 0, failure: None };
     for at in 0..expander.out.f.layout.len() {
         let block = expander.out.f.layout[at];
         for inst in std::mem::take(&mut expander.out.f[block].insts) {
@@ -86,6 +86,7 @@ struct Expander<'a> {
     target: &'a dyn Target,
     symbols: &'a mut Symbols,
     goal: Goal,
+    timing: Timing,
     depth: u32,
     failure: Option<Error>,
 }
