@@ -9,8 +9,10 @@ mod limbs;
 mod manual;
 mod modules;
 mod random;
+mod vectors;
 
 use flagmir::{Compiler, Format, Module, Result};
+use flagmir_testkit::random::ENTRY;
 
 use crate::engine::Instance;
 
@@ -35,6 +37,15 @@ fn unoptimised(target: &str) -> Compiler {
 
 fn instantiate(compiler: &Compiler, module: Module) -> Result<Instance> {
     Instance::new(&compiler.emit(module, Format::Object)?)
+}
+
+/// Runs a program that works on one buffer, as the random ones do.
+fn run(compiler: &Compiler, module: Module, buffer: &mut [u8]) -> Result<()> {
+    let mut instance = instantiate(compiler, module)?;
+    let address = instance.allocate(buffer);
+    instance.call(ENTRY, &[address])?;
+    buffer.copy_from_slice(&instance.read(address, buffer.len()));
+    Ok(())
 }
 
 fn load(compiler: &Compiler, text: &str) -> Instance {

@@ -1,18 +1,13 @@
 //! Random programs agree with the interpreter.
 
 use flagmir::{Compiler, Format};
-use flagmir_testkit::random::{Config, ENTRY, check, generate};
+use flagmir_testkit::random::{Config, check, generate};
 
-use crate::{TARGETS, compiler, compilers, instantiate, unoptimised};
+use crate::{TARGETS, compiler, compilers, run, unoptimised};
 
 fn agrees(compiler: &Compiler, config: Config, cases: u32) {
-    check(&Config { pointer_bits: compiler.target().traits().pointer_bits, ..config }, cases, |module, buffer| {
-        let mut instance = instantiate(compiler, module)?;
-        let address = instance.allocate(buffer);
-        instance.call(ENTRY, &[address])?;
-        buffer.copy_from_slice(&instance.read(address, buffer.len()));
-        Ok(())
-    });
+    let config = Config { pointer_bits: compiler.target().traits().pointer_bits, ..config };
+    check(&config, cases, |module, buffer| run(compiler, module, buffer));
 }
 
 #[test]

@@ -12,13 +12,14 @@ mod locals;
 mod opcodes;
 mod reducible;
 mod sections;
+mod simd;
 mod structure;
 mod trees;
 
 use std::sync::Arc;
 
 use flagmir_mir::target::{Format, Machine, Target, Timing, Traits};
-use flagmir_mir::{Error, Module, Op, Phase, Result, Type, bail, ensure};
+use flagmir_mir::{Error, Module, Op, Phase, Result, Type, VectorOp, bail, ensure};
 use wasm_encoder::ValType;
 
 /// The limits that engines agree on.
@@ -55,7 +56,7 @@ fn new(pointer_bits: u16, system: &str, cpu: Option<&str>) -> Result<Arc<dyn Tar
         default_timing: Timing::Constant,
         chains_beside_multiply: 0,
         max_unroll: 4,
-        vector_bits: 0,
+        vector_bits: 128,
     };
     Ok(Arc::new(Wasm { traits, wide_arithmetic }))
 }
@@ -76,6 +77,7 @@ impl Wasm {
             Type::F32 => ValType::F32,
             Type::F64 => ValType::F64,
             Type::I64 => ValType::I64,
+            Type::Vector(..) => ValType::V128,
             _ => ValType::I32,
         }
     }
@@ -107,6 +109,10 @@ impl Target for Wasm {
             MemCopy | MemMove | MemSet => false,
             _ => (is_word || ty.is_float()) && opcodes::arithmetic(op, self.holder(ty)).is_some(),
         }
+    }
+
+    fn supports_vector(&self, operation: VectorOp) -> bool {
+        simd::supports(operation)
     }
 
     fn scales_indices(&self) -> bool {

@@ -94,6 +94,10 @@ fn operand(stored: Type, offset: u64) -> MemArg {
 /// Loads a `stored` and extends it to fill a local of type `into`.
 pub(super) fn load(stored: Type, into: ValType, signed: bool, offset: u64) -> Opcode {
     let opcode = match (into, stored.bytes(0), signed) {
+        (ValType::V128, 16, _) => V128Load,
+        (ValType::V128, 8, _) => V128Load64Zero,
+        (ValType::V128, 4, _) => V128Load32Zero,
+        (ValType::V128, ..) => V128Load16Splat,
         (ValType::F32, ..) => F32Load,
         (ValType::F64, ..) => F64Load,
         (ValType::I64, 1, false) => I64Load8U,
@@ -112,9 +116,20 @@ pub(super) fn load(stored: Type, into: ValType, signed: bool, offset: u64) -> Op
     opcode(operand(stored, offset))
 }
 
+/// Loads a `stored` into every lane.
+pub(super) fn load_splat(stored: Type, offset: u64) -> Opcode {
+    let memarg = operand(stored, offset);
+    [V128Load8Splat, V128Load16Splat, V128Load32Splat, V128Load64Splat][memarg.align as usize](memarg)
+}
+
 /// Stores the low bytes of a local of type `from`.
 pub(super) fn store(stored: Type, from: ValType, offset: u64) -> Opcode {
+    let (memarg, lane) = (operand(stored, offset), 0);
     let opcode = match (from, stored.bytes(0)) {
+        (ValType::V128, 16) => V128Store,
+        (ValType::V128, 8) => return V128Store64Lane { memarg, lane },
+        (ValType::V128, 4) => return V128Store32Lane { memarg, lane },
+        (ValType::V128, _) => return V128Store16Lane { memarg, lane },
         (ValType::F32, _) => F32Store,
         (ValType::F64, _) => F64Store,
         (ValType::I64, 1) => I64Store8,
@@ -125,7 +140,7 @@ pub(super) fn store(stored: Type, from: ValType, offset: u64) -> Opcode {
         (_, 2) => I32Store16,
         _ => I32Store,
     };
-    opcode(operand(stored, offset))
+    opcode(memarg)
 }
 
 pub(super) const MEMORY_COPY: Opcode = MemoryCopy { src_mem: 0, dst_mem: 0 };

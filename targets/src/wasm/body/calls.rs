@@ -57,7 +57,7 @@ impl Writer<'_> {
         let callee = f.arg(inst, 0);
         let known = if let Def::Symbol(symbol) = f.def(callee) { Some(self.link.callee(symbol, ty)) } else { None };
         let writes_memory = matches!(known, Some(Callee::Instruction(MemoryCopy { .. } | MemoryFill(_))));
-        let first_argument = writes_memory.then(|| self.scratch(self.wasm.holder(Type::Ptr)));
+        let first_argument = writes_memory.then(|| self.scratch(self.wasm.holder(Type::Ptr), 0));
         self.push_arguments(signature, &f[inst].args[1..], first_argument);
         match known {
             Some(Callee::Function(number)) => self.emit(Call(number)),

@@ -132,7 +132,7 @@ impl<'a> Writer<'a> {
             targets.iter().map(|target| target.unwrap_or_else(|label| self.distance(label))).collect();
         let (default, value) = (distances.remove(0), self.f.arg(self.f.terminator(block), 0));
         if self.f.ty(value) == Type::I64 {
-            let (whole, cases) = (self.scratch(ValType::I64), distances.len() as u32);
+            let (whole, cases) = (self.scratch(ValType::I64, 0), distances.len() as u32);
             self.push(value);
             self.emit_all([LocalTee(whole), I32WrapI64]);
             self.constant(Type::I32, cases);

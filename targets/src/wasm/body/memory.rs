@@ -42,10 +42,17 @@ impl Writer<'_> {
         self.emit(opcodes::load(self.wasm.numeric(f.ty(f.result(inst))), into, signed, offset));
     }
 
+    pub(super) fn load_splat(&mut self, inst: Inst) {
+        let f = self.f;
+        let offset = self.address(f.arg(inst, 0), f[inst].offset);
+        self.emit(opcodes::load_splat(f.ty(f.result(inst)), offset));
+    }
+
     pub(super) fn store(&mut self, inst: Inst) {
         let (f, [value, pointer]) = (self.f, self.f.args(inst));
         let (stored, offset) = (self.wasm.numeric(f.ty(value)), self.address(pointer, f[inst].offset));
-        let value = self.nested(value, Op::Trunc).filter(|_| stored != Type::I1).map_or(value, |[whole]| whole);
+        let value =
+            self.nested(value, Op::Trunc).filter(|_| matches!(stored, Type::Int(8..))).map_or(value, |[whole]| whole);
         self.push(value);
         self.emit(opcodes::store(stored, self.holder(value), offset));
     }

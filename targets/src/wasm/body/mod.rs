@@ -7,11 +7,13 @@ mod calls;
 mod control;
 mod memory;
 mod values;
+mod vectors;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use flagmir_mir::analysis::Flow;
 use flagmir_mir::target::Target;
-use flagmir_mir::{Block, Function, Inst, Op, Result, Type, Value, ensure};
+use flagmir_mir::{Block, Function, Inst, Op, Result, Type, Value, VectorOp, ensure};
+use rustc_hash::FxHashMap;
 use wasm_encoder::Instruction::*;
 use wasm_encoder::ValType;
 
@@ -20,7 +22,7 @@ use super::link::Link;
 use super::locals::Locals;
 use super::opcodes::{self, Opcode};
 use super::trees::Trees;
-use super::{MAX_LOCALS, Wasm, reducible, structure};
+use super::{MAX_LOCALS, Wasm, reducible, simd, structure};
 
 pub(super) struct Written {
     pub code: wasm_encoder::Function,
@@ -40,8 +42,8 @@ struct Writer<'a> {
     /// The locals that hold the frame's address, and the stack pointer that the caller had.
     frame_pointer: u32,
     caller_stack: Option<u32>,
-    /// A local for the few instructions that need an operand twice.
-    scratch: Vec<(ValType, u32)>,
+    /// Locals for the few instructions that need an operand twice.
+    scratch: FxHashMap<(ValType, u8), u32>,
     /// How many constructs are open, and how many were outside each label that a branch names.
     depth: u32,
     label_depths: SecondaryMap<Block, [Option<u32>; 2]>,
@@ -65,7 +67,7 @@ pub(super) fn write(wasm: &Wasm, link: &Link, f: &Function, frame: &Frame) -> Re
         clean: values::clean_values(f, &flow),
         frame_pointer: 0,
         caller_stack: None,
-        scratch: Vec::new(),
+        scratch: FxHashMap::default(),
         depth: 0,
         label_depths: SecondaryMap::new(),
         code: Vec::with_capacity(4 * f.insts.len()),
@@ -86,13 +88,17 @@ pub(super) fn write(wasm: &Wasm, link: &Link, f: &Function, frame: &Frame) -> Re
 
 /// A pipeline may have been cut short, or have a pass of its user's after `expand`.
 fn check_legal(wasm: &Wasm, f: &Function) -> Result<()> {
-    let is_legal = |&value: &Value| f.ty(value).int_bits().is_none_or(|bits| matches!(bits, 1 | 8 | 16 | 32 | 64));
+    let is_legal = |&value: &Value| match f.ty(value) {
+        Type::Int(bits) => matches!(bits, 1 | 8 | 16 | 32 | 64),
+        ty => simd::is_legal(ty),
+    };
     let mut params = f.layout.iter().flat_map(|&block| &f[block].params);
-    ensure!(params.all(is_legal), "a parameter's type must first be split for WebAssembly");
-    for data in f.all_insts().map(|inst| &f[inst]) {
+    ensure!(params.all(is_legal), "a parameter is wider than any type of WebAssembly's");
+    for (inst, data) in f.all_insts().map(|inst| (inst, &f[inst])) {
         let is_offset = |value: Value| f.ty(value) == wasm.traits.offset_type();
         let supports = |value: Value| wasm.supports(data.op, f.ty(value));
         let is_ready = match data.op {
+            _ if let Some(operation) = VectorOp::of(f, inst) => simd::supports(operation),
             Op::Call(_) | Op::Barrier | Op::Jump | Op::Branch | Op::Return | Op::Trap => true,
             Op::PtrAdd | Op::IntToPtr => is_offset(data.args[data.args.len() - 1]),
             Op::PtrToInt => is_offset(data.results[0]),
@@ -136,13 +142,9 @@ impl Writer<'_> {
         self.arithmetic(op, ty);
     }
 
-    /// A local that holds nothing from one instruction to the next.
-    fn scratch(&mut self, ty: ValType) -> u32 {
-        self.scratch.iter().find(|&&(known, _)| known == ty).map(|&(_, local)| local).unwrap_or_else(|| {
-            let local = self.locals.add(ty);
-            self.scratch.push((ty, local));
-            local
-        })
+    /// One of the locals that hold nothing from one instruction to the next.
+    fn scratch(&mut self, ty: ValType, number: u8) -> u32 {
+        *self.scratch.entry((ty, number)).or_insert_with(|| self.locals.add(ty))
     }
 
     fn instructions(&mut self, block: Block) {

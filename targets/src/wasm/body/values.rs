@@ -7,6 +7,7 @@ use wasm_encoder::Instruction::*;
 use wasm_encoder::ValType;
 
 use super::{Writer, opcodes};
+use crate::wasm::simd;
 
 fn is_narrow(ty: Type) -> bool {
     matches!(ty, Type::I8 | Type::I16)
@@ -38,6 +39,9 @@ impl Writer<'_> {
     pub(super) fn push(&mut self, value: Value) {
         let (f, value) = (self.f, self.f.resolve(value));
         match f.def(value) {
+            Def::Const(_) if f.ty(value).is_vector() => {
+                self.emit(simd::constant(f.ty(value), f.signed(value).unwrap_or(0)))
+            }
             Def::Const(_) => self.constant(f.ty(value), f.unsigned(value).unwrap_or(0) as i128),
             Def::Symbol(symbol) => self.constant(Type::Ptr, self.link.addresses[symbol]),
             Def::Slot(slot) => self.push_frame_address(self.frame.offsets[slot]),
@@ -118,6 +122,7 @@ impl Writer<'_> {
                     self.apply(Op::And, to, 1);
                 }
             }
+            _ if from.is_vector() || to.is_vector() => self.compute_vector(inst),
             Op::ICmp(cond) => self.compare(cond, a, f.arg(inst, 1)),
             Op::Select => {
                 f[inst].args[1..].iter().for_each(|&arg| self.push(arg));
