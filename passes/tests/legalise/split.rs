@@ -188,3 +188,10 @@ fn a_small_value_is_not_taken_for_a_wide_case() {
     assert_eq!([0, 1, 2, 3, 4, 5].map(|low| of(low, 0)), [0, 1, 0, 0, 0, 0]);
     assert_eq!([of(!0, !0), of(3, 1), of(1, 1)], [2, 3, 0]);
 }
+
+#[test]
+fn a_lane_wider_than_a_word_is_an_error() {
+    let mut module =
+        parse("public func @f(ptr %p, i32 %x) {\n%v = splat i32 %x to v4i32\nstore v4i32 %v, [%p]\nreturn\n}");
+    assert_eq!(run(&mut module, with_words(16, 16), [split_wide()]).unwrap_err().place().line, 2);
+}

@@ -28,7 +28,7 @@ mod switch;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use flagmir_mir::target::Traits;
-use flagmir_mir::{Emit, Function, Inst, Op, Place, Result, Sequence, Symbols, Type, Value, Values};
+use flagmir_mir::{Emit, Function, Inst, Op, Place, Result, Sequence, Symbols, Type, Value, Values, VectorOp, bail};
 use smallvec::smallvec;
 
 use self::division::Routines;
@@ -180,6 +180,9 @@ impl Splitter<'_> {
                 match self.out.f[inst].op {
                     Op::Return => self.return_from(inst, result_area),
                     Op::Switch => self.switch(inst)?,
+                    op if self.has_wide_lane(inst) => {
+                        bail!(at self.place(), "this `{}` has a lane or a mask wider than the target's words", op.name())
+                    }
                     _ => self.instruction(inst),
                 }
             }
@@ -194,6 +197,12 @@ impl Splitter<'_> {
         f.signature = self.widths.split_signature(&f.signature);
         f.remove_dead_code(None);
         Ok(())
+    }
+
+    fn has_wide_lane(&self, inst: Inst) -> bool {
+        let data = &self.out.f[inst];
+        VectorOp::of(self.out.f, inst).is_some()
+            && !data.args.iter().chain(&data.results).all(|&value| self.is_legal(value))
     }
 
     fn instruction(&mut self, inst: Inst) {
