@@ -205,6 +205,17 @@ pub trait Conventions {
         ty
     }
 
+    /// More registers for a function that has vectors. Moves of vectors reach them, but not every instruction does.
+    fn upper_registers(&self) -> RegSet {
+        RegSet::NONE
+    }
+
+    /// Whether the instruction can use [`Conventions::upper_registers`], the first of which has a power of two for its
+    /// number.
+    fn reaches_upper_registers(&self, _opcode: Opcode) -> bool {
+        true
+    }
+
     /// Copies the bits of a register that holds a `from` into one that holds a `to`.
     fn copy(&self, value: Value, from: Type, to: Type) -> InstData;
 

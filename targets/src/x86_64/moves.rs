@@ -100,6 +100,14 @@ impl Conventions for X86 {
         Key { form, ..key }.find()
     }
 
+    fn upper_registers(&self) -> RegSet {
+        if self.level == Level::Avx512 { span(xmm(16), xmm(31)) } else { RegSet::NONE }
+    }
+
+    fn reaches_upper_registers(&self, opcode: Opcode) -> bool {
+        vector::is_evex(opcode)
+    }
+
     fn spill_type(&self, ty: Type) -> Type {
         vector::register_type(self, ty)
     }

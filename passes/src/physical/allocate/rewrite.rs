@@ -2,22 +2,42 @@
 
 use flagmir_mir::target::{Conventions, Reg};
 use flagmir_mir::{Emit, Function, Inst, InstData, Op, Sequence, SlotKind, Type, Value};
-use regalloc2 as ra;
+use regalloc2::{self as ra, Function as _};
+use rustc_hash::FxHashSet;
 
-use super::view::{Position, SPILL_UNIT, View};
+use super::view::{NARROW, Position, SPILL_UNIT, View};
 
 struct Rewriter<'a> {
     view: &'a View<'a>,
     conventions: &'a dyn Conventions,
     spill_area: Option<Value>,
+    wide: WidePlaces,
+}
+
+/// The registers and spill slots that hold a vector wider than [`NARROW`]. A move does not say which value it carries,
+/// and moving every float as a whole register would be slow.
+#[derive(Clone, Default)]
+struct WidePlaces(FxHashSet<ra::Allocation>);
+
+impl WidePlaces {
+    fn set(&mut self, place: ra::Allocation, is_wide: bool) {
+        _ = if is_wide { self.0.insert(place) } else { !self.0.is_empty() && self.0.remove(&place) };
+    }
 }
 
 pub(super) fn apply(f: &mut Function, view: &View, output: &ra::Output, conventions: &dyn Conventions) {
     let spill_bytes = output.num_spillslots as u32 * SPILL_UNIT;
     let spill_area = (spill_bytes > 0).then(|| f.add_slot(spill_bytes, SPILL_UNIT, SlotKind::Local));
-    let rewriter = Rewriter { view, conventions, spill_area };
+    let mut rewriter = Rewriter { view, conventions, spill_area, wide: WidePlaces::default() };
+    let (has_wide, mut wide_at_end) = (view.widest[1].bits(0) > NARROW.bits(0), Vec::<WidePlaces>::new());
     for number in 0..f.layout.len() {
         let block = f.layout[number];
+        // A live place holds the same kind of value by every way in.
+        if let Some(known) =
+            view.block_preds(ra::Block::new(number)).iter().find_map(|from| wide_at_end.get(from.index()))
+        {
+            rewriter.wide = known.clone();
+        }
         let mut insts = std::mem::take(&mut f[block].insts);
         let place = f[insts[0]].place;
         insts.clear();
@@ -28,6 +48,15 @@ pub(super) fn apply(f: &mut Function, view: &View, output: &ra::Output, conventi
                 ra::InstOrEdit::Inst(at) => {
                     let seen = &view.insts[at.index()];
                     let Some(inst) = seen.inst else { continue };
+                    let places = view.positions[seen.operands.clone()].iter().zip(output.inst_allocs(at));
+                    for (&position, &place) in places.filter(|_| has_wide) {
+                        if let Position::Result(result) = position {
+                            let ty = out.f.ty(out.f[inst].results[result as usize]);
+                            rewriter
+                                .wide
+                                .set(place, ty.is_vector() && conventions.spill_type(ty).bits(0) > NARROW.bits(0));
+                        }
+                    }
                     rewriter.assign(out.f, inst, &view.positions[seen.operands.clone()], output.inst_allocs(at));
                     out.place = out.f[inst].place;
                     out.append(inst);
@@ -35,6 +64,7 @@ pub(super) fn apply(f: &mut Function, view: &View, output: &ra::Output, conventi
             }
         }
         f[block].insts = out.insts;
+        wide_at_end.extend(has_wide.then(|| rewriter.wide.clone()));
     }
     let entry = f.entry();
     f[entry].params.clear();
@@ -53,8 +83,11 @@ impl Rewriter<'_> {
         (area, slot.index() as i32 * SPILL_UNIT as i32)
     }
 
-    fn write_move(&self, out: &mut Sequence, from: ra::Allocation, to: ra::Allocation) {
+    fn write_move(&mut self, out: &mut Sequence, from: ra::Allocation, to: ra::Allocation) {
         let ty = self.view.widest[from.as_reg().or(to.as_reg()).expect("a move has a register").class() as usize];
+        let is_wide = self.wide.0.contains(&from);
+        self.wide.set(to, is_wide);
+        let ty = if ty.bits(0) > NARROW.bits(0) && !is_wide { NARROW } else { ty };
         let [source, result] = [from, to].map(|allocation| allocation.as_reg().map(|reg| register(out.f, reg)));
         let data = match (source, result) {
             (Some(source), Some(_)) => self.conventions.copy(source, ty, ty),

@@ -5,13 +5,16 @@ use std::ops::Range;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use flagmir_mir::analysis::Flow;
 use flagmir_mir::target::{Class, Constraint, Conventions, Machine, Operand, Reg, RegSet};
-use flagmir_mir::{Block, Function, Inst, Op, Type, Value};
+use flagmir_mir::{Block, Function, Inst, Lane, Op, Type, Value};
 use regalloc2 as ra;
 
 use super::calls::{Pins, is_direct_call};
 
 /// Spill slots are counted in units of this many bytes.
 pub(super) const SPILL_UNIT: u32 = 8;
+
+/// What a move of a float copies in a function that has wider vectors.
+pub(super) const NARROW: Type = Type::Vector(Lane::I64, 2);
 
 /// Which of an instruction's values an operand is.
 #[derive(Clone, Copy)]
@@ -39,6 +42,8 @@ struct BlockView {
 pub(super) struct View<'a> {
     pub machine: &'a dyn Machine,
     conventions: &'a dyn Conventions,
+    /// The first of the upper registers, if this function may use them.
+    first_upper: Option<Reg>,
     pub registers: ra::MachineEnv,
     pub insts: Vec<InstView>,
     /// One for each operand.
@@ -68,7 +73,11 @@ impl<'a> View<'a> {
         [usable, reserved]: [RegSet; 2],
     ) -> Self {
         let size = f.layout.iter().map(|&block| f[block].insts.len()).sum::<usize>() + 1;
+        let has_vectors = (0..f.value_count()).any(|index| f.ty(Value::new(index)).is_vector());
+        let upper = if has_vectors { conventions.upper_registers() } else { RegSet::NONE };
+        let usable = usable | (upper - reserved);
         let mut view = Self {
+            first_upper: upper.iter().next(),
             machine,
             conventions,
             registers: ra::MachineEnv {
@@ -79,7 +88,7 @@ impl<'a> View<'a> {
             },
             insts: Vec::with_capacity(size),
             positions: Vec::with_capacity(3 * size),
-            widest: [Type::I64, Type::F64, Type::I8],
+            widest: [Type::I64, if upper.is_empty() { Type::F64 } else { NARROW }, Type::I8],
             blocks: Vec::with_capacity(f.layout.len()),
             operands: Vec::with_capacity(3 * size),
             block_lists: Vec::with_capacity(3 * f.layout.len()),
@@ -197,6 +206,14 @@ impl<'a> View<'a> {
             };
             if f.is_computed(value) {
                 let register = view.virtual_register(f, value);
+                let constraint = match (view.first_upper, data.op, constraint) {
+                    (Some(first), Op::Machine(opcode), Where::Reg | Where::Any)
+                        if register.class() == ra::RegClass::Float && !conventions.reaches_upper_registers(opcode) =>
+                    {
+                        Where::Limit(first.index())
+                    }
+                    _ => constraint,
+                };
                 view.add_operand(ra::Operand::new(register, constraint, kind, when), position);
             }
         };

@@ -12,8 +12,8 @@ mod upper;
 use flagmir_mir::target::{Class, Opcode};
 use flagmir_mir::{Data, Function, InstData, Item, Lane, Linkage, Op, Sequence, Symbols, Type, Value};
 
-pub(super) use self::rows::add_rows;
 use self::rows::{Masking, Source, V};
+pub(super) use self::rows::{add_rows, is_evex};
 pub(super) use self::support::supports;
 pub(super) use self::upper::clear_upper_halves;
 use super::registers::{MASK, VECTOR};

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::x86_64::Level;
 use crate::x86_64::registers::{GENERAL, MASK, VECTOR};
 use crate::x86_64::rows::{KEEPS, M, Rows};
-use crate::x86_64::table::{Field, Mn, Size};
+use crate::x86_64::table::{Field, ISA, Mn, Size};
 
 /// The kind of register in an operand.
 #[derive(Clone, Copy, PartialEq)]
@@ -148,7 +148,7 @@ families! {
     Storedqu16 STORE, 1 0 [Selects] evex EVEX_Vmovdqu16_xmmm128_k1z_xmm;
     Storedqu32 STORE, 1 0 [Selects] evex EVEX_Vmovdqu32_xmmm128_k1z_xmm;
     Storedqu64 STORE, 1 0 [Selects] evex EVEX_Vmovdqu64_xmmm128_k1z_xmm;
-    Pzero &[Out(FULL), Again, Again], 0 0 [] xmm Pxor_xmm_xmmm128;
+    Pzero &[Out(FULL), Again, Again], 0 0 [] xmm Pxor_xmm_xmmm128 evex EVEX_Vpxorq_xmm_k1z_xmm_xmmm128b64;
 
     Paddb BINARY, 1 0 [Merges] all Paddb_xmm_xmmm128;
     Paddw BINARY, 1 0 [Merges] all Paddw_xmm_xmmm128;
@@ -318,7 +318,7 @@ static OPCODES: OnceLock<Vec<[[[u16; 4]; 3]; 6]>> = OnceLock::new();
 impl V {
     /// The row for vectors of `bits` bits, in the newest encoding that the level has.
     pub fn find(self, level: Level, bits: u16, source: Source, masking: Masking) -> Option<Opcode> {
-        std::sync::LazyLock::force(&crate::x86_64::table::ISA);
+        std::sync::LazyLock::force(&ISA);
         let encodings: &[Encoding] = match (level, bits) {
             (Level::Baseline, ..=128) => &[Sse],
             (Level::Adx, ..=128) => &[Vex128],
@@ -337,6 +337,12 @@ impl V {
     pub fn broadcasts(self, lane_bits: u16) -> bool {
         FAMILIES[self as usize].lane_bits == lane_bits
     }
+}
+
+const WIDTHS: [&str; 6] = [".sse", ".x", ".y", ".ex", ".ey", ".z"];
+
+pub(in crate::x86_64) fn is_evex(opcode: Opcode) -> bool {
+    WIDTHS[Evex128 as usize..].contains(&ISA.table.row(opcode).name[1])
 }
 
 pub(in crate::x86_64) fn add_rows(t: &mut Rows) {
@@ -423,7 +429,7 @@ impl Family {
             Vex128 | Vex256 if !self.name.starts_with('k') => Level::Adx,
             _ => Level::Avx512,
         };
-        let width = [".sse", ".x", ".y", ".ex", ".ey", ".z"][encoding as usize];
+        let width = WIDTHS[encoding as usize];
         t.family(self.name, level, KEEPS, self.cost)
             .add(Mn::Vector.only(), width, &results, &args)
             .encoded(code, &fields);
