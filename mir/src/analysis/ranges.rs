@@ -1,6 +1,8 @@
 //! What is known of integer values: their bits, and an unsigned upper bound.
 //!
-//! Each question walks a bounded number of definitions and keeps nothing, so an answer is never stale.
+//! Each question walks a bounded number of definitions. [`Ranges`] remembers the answers, for a pass that asks many.
+
+use cranelift_entity::EntityRef;
 
 use super::Flow;
 use crate::{Block, Def, Function, Inst, IntCond, Op, Value};
@@ -22,7 +24,32 @@ pub struct Known {
 
 /// What is known of an integer of at most 128 bits. `flow` must have the function's edges.
 pub fn known(f: &Function, flow: &Flow, value: Value) -> Option<Known> {
-    Walk { f, flow, budget: BUDGET, assumed: None }.value(value)
+    Walk { f, flow, budget: BUDGET, assumed: None, memory: None }.value(value)
+}
+
+/// Answers stay true through any change that keeps what each value is.
+#[derive(Default)]
+pub struct Ranges {
+    /// One more than the position of each value's answer, or zero.
+    positions: Vec<u32>,
+    answers: Vec<Known>,
+}
+
+impl Ranges {
+    /// Like [`known`].
+    pub fn known(&mut self, f: &Function, flow: &Flow, value: Value) -> Option<Known> {
+        Walk { f, flow, budget: BUDGET, assumed: None, memory: Some(self) }.value(value)
+    }
+
+    fn recall(&self, value: Value) -> Option<Known> {
+        Some(self.answers[self.positions.get(value.index())?.checked_sub(1)? as usize])
+    }
+
+    fn remember(&mut self, f: &Function, value: Value, answer: Known) {
+        self.answers.push(answer);
+        self.positions.resize(f.value_count(), 0);
+        self.positions[value.index()] = self.answers.len() as u32;
+    }
 }
 
 /// The low `bits` bits.
@@ -118,26 +145,35 @@ struct Walk<'a> {
     budget: u32,
     /// The loop parameter whose next value is being examined, and what is supposed of it meanwhile.
     assumed: Option<(Value, Known)>,
+    memory: Option<&'a mut Ranges>,
 }
 
 impl Walk<'_> {
     fn value(&mut self, value: Value) -> Option<Known> {
         let value = self.f.resolve(value);
         let width = self.f.ty(value).int_bits().filter(|&bits| bits <= 128)?.into();
+        if let Some(number) = self.f.unsigned(value) {
+            return Some(Known::exactly(number, width));
+        }
+        let (budget, recalled) = (self.budget, self.memory.as_ref().and_then(|memory| memory.recall(value)));
+        if budget == 0 || recalled.is_some() {
+            return recalled.or(Some(Known::anything(width)));
+        }
+        self.budget -= 1;
         let found = match self.f.def(value) {
-            Def::Const(_) => self.f.unsigned(value).map(|number| Known::exactly(number, width)),
-            _ if self.budget == 0 => None,
-            Def::Result(inst, index) => {
-                self.budget -= 1;
-                self.result(inst, index, width)
-            }
-            Def::Param(block) => {
-                self.budget -= 1;
-                self.param(block, value, width)
-            }
+            Def::Result(inst, index) => self.result(inst, index, width),
+            Def::Param(block) => self.param(block, value, width),
             _ => None,
         };
-        Some(found.unwrap_or(Known::anything(width)))
+        let found = found.unwrap_or(Known::anything(width));
+        // An answer that rests on a supposition may be false, and one that had little budget may be needlessly weak.
+        if let Some(memory) = &mut self.memory
+            && self.assumed.is_none()
+            && (self.budget > 0 || budget > BUDGET / 2)
+        {
+            memory.remember(self.f, value, found);
+        }
+        Some(found)
     }
 
     fn param(&mut self, block: Block, param: Value, width: u32) -> Option<Known> {

@@ -126,7 +126,8 @@ fn inline_calls(functions: &mut [Function], cx: &mut Context) -> Result<()> {
         }
         let f = &mut functions[index];
         let is_visible = cx.symbols[f.symbol].linkage != Linkage::Private;
-        if !calls.is_empty() && references.uses[f.symbol] > u32::from(is_visible) {
+        let may_be_small = !f.slots.is_empty() || f.insts.len() <= 3 * SMALL_IN_LOOP;
+        if !calls.is_empty() && may_be_small && references.uses[f.symbol] > u32::from(is_visible) {
             // Its own callers judge it by its size, so that must be the real one.
             simplify(f, cx)?;
             if !f.slots.is_empty() {

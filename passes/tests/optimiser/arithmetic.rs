@@ -1,6 +1,7 @@
 //! Division by constants, and what the range analysis claims, against the values themselves.
 
-use flagmir_mir::analysis::{Flow, ranges};
+use flagmir_mir::analysis::Flow;
+use flagmir_mir::analysis::ranges::Ranges;
 use flagmir_mir::eval::{Bits, evaluate};
 use flagmir_mir::interp::Interpreter;
 use flagmir_mir::{Builder, Emit, InstData, IntCond, Linkage, Module, Op, Sequence, Signature, Type};
@@ -65,12 +66,12 @@ fn known_ranges_hold_when_programs_run() {
     for config in [Config::default(), Config::carries(), Config::small_machine()] {
         check_transformation(&config, 100, |module| {
             for f in &mut module.functions {
-                let (original, flow) = (f.clone(), Flow::new(f));
+                let (original, flow, mut ranges) = (f.clone(), Flow::new(f), Ranges::default());
                 for &block in flow.order() {
                     let mut unchecked = f[block].params.to_vec();
                     Sequence::rebuild(f, block, |out, inst| {
                         for value in unchecked.drain(..) {
-                            let Some(known) = ranges::known(&original, &flow, value) else { continue };
+                            let Some(known) = ranges.known(&original, &flow, value) else { continue };
                             let bits = out.op_imm(Op::And, value, (known.ones | !known.possible) as i128);
                             let bits_hold = out.icmp_imm(IntCond::Eq, bits, known.ones as i128);
                             let bound_holds = out.icmp_imm(IntCond::Ule, value, known.max as i128);

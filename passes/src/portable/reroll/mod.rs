@@ -17,9 +17,10 @@ mod remainder;
 mod step;
 mod symbolic;
 
+use flagmir_mir::analysis::alias::Address;
 use flagmir_mir::analysis::induction::{Count, ExitTest, Induction};
 use flagmir_mir::analysis::{Flow, Homes, Loop, UseCounts};
-use flagmir_mir::{Block, Edge, Emit, Function, IntCond, Op, Result, Sequence, Type, Value, ValueMap, Values};
+use flagmir_mir::{Block, Edge, Emit, Function, Inst, IntCond, Op, Result, Sequence, Type, Value, ValueMap, Values};
 use smallvec::SmallVec;
 
 use self::remainder::{Remainder, Residue};
@@ -91,13 +92,21 @@ pub fn reroll(f: &mut Function, cx: &mut Context) -> Result<()> {
     Ok(())
 }
 
-/// Each number of times, greatest first, that the block's pattern of loads and stores repeats.
-fn periods(f: &Function, block: Block) -> impl Iterator<Item = usize> + use<> {
+/// Each number of times, greatest first, that the block's pattern of loads and stores repeats, further along in memory.
+/// An access that walks like that would leave every object before the number of steps overflowed.
+fn periods(f: &Function, block: Block) -> impl Iterator<Item = usize> {
     let insts = f[block].insts.iter().filter(|_| f[block].insts.len() <= LONGEST_BODY);
-    let stores: SmallVec<[bool; 32]> =
-        insts.filter(|&&inst| is_access(f, inst)).map(|&inst| f[inst].op == Op::Store).collect();
-    (2..=MAX_COPIES.min(stores.len())).rev().filter(move |&copies| {
-        stores.len().is_multiple_of(copies) && stores.starts_with(&stores[stores.len() / copies..])
+    let accesses: SmallVec<[Inst; 32]> = insts.copied().filter(|&inst| is_access(f, inst)).collect();
+    let address = |inst: Inst| Address::of(f, f.arg(inst, f[inst].args.len() - 1), f[inst].offset);
+    let walks = move |(&first, &second): (&Inst, &Inst)| {
+        address(second).distance_from(&address(first)).is_some_and(|stride| (1..=256).contains(&stride.abs()))
+    };
+    (2..=MAX_COPIES.min(accesses.len())).rev().filter(move |&copies| {
+        let length = accesses.len() / copies;
+        let pairs = || accesses.iter().zip(&accesses[length..]);
+        length * copies == accesses.len()
+            && pairs().all(|(&a, &b)| f[a].op == f[b].op)
+            && pairs().take(length).any(walks)
     })
 }
 
@@ -107,21 +116,13 @@ fn plan<'a>(f: &Function, survey: &Survey<'a>, this: Loop) -> Option<Plan<'a>> {
     let block = induction.latch.block;
     let divides_a_step = |&copies: &usize| induction.counters.iter().any(|counter| counter.step % copies as i64 == 0);
     let mut all_copies = periods(f, block).filter(divides_a_step).peekable();
-    all_copies.peek()?;
+    // A loop that carries nothing from step to step is as good unrolled.
+    all_copies.peek().filter(|_| induction.counters.len() < f[block].params.len())?;
     let test =
         induction.exit_test(f).filter(|test| test.counter.ty.bits(survey.pointer_bits) <= survey.pointer_bits)?;
     let mut forms = Forms::new(f, survey.flow, survey.pointer_bits);
     let body = run_body(&mut forms, block, Run::default())?;
     let step = all_copies.find_map(|copies| Step::find(&mut forms, &induction, &body, copies))?;
-
-    // The number of steps must fit in a pointer's width. It does if the counter is narrow, or if an access walks
-    // through memory, since it would leave every object first.
-    let (first, second) = body.accesses.split_at(body.accesses.len() / step.copies);
-    let walks = first.iter().zip(second).any(|(first, second)| {
-        let stride = forms.sum(Type::Ptr, &[(second.address, 1), (first.address, -1)], 0);
-        forms.as_constant(stride).is_some_and(|stride| (1..=256).contains(&stride.abs()))
-    });
-    (walks || test.counter.ty.bits(survey.pointer_bits) + 8 <= survey.pointer_bits).then_some(())?;
 
     let stepped = step.repeat(&mut forms, &Run::default(), step.copies)?;
     let exit_args = f[block].edges[test.exit.edge as usize].args.iter().map(|&arg| f.resolve(arg));

@@ -2,7 +2,7 @@
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use flagmir_mir::analysis::Flow;
-use flagmir_mir::analysis::ranges::{self, Known};
+use flagmir_mir::analysis::ranges::{Known, Ranges};
 use flagmir_mir::eval::{Bits, evaluate};
 use flagmir_mir::{Def, Effects, Function, Inst, IntCond, Op, Type, Value};
 use rustc_hash::FxHashMap;
@@ -52,6 +52,7 @@ pub(super) struct Forms<'a> {
     shapes: PrimaryMap<Form, (Type, Shape)>,
     numbers: FxHashMap<(Type, Shape), Form>,
     facts: FxHashMap<Form, Known>,
+    ranges: Ranges,
 }
 
 impl<'a> Forms<'a> {
@@ -63,6 +64,7 @@ impl<'a> Forms<'a> {
             shapes: PrimaryMap::new(),
             numbers: FxHashMap::default(),
             facts: FxHashMap::default(),
+            ranges: Ranges::default(),
         }
     }
 
@@ -242,8 +244,11 @@ impl<'a> Forms<'a> {
 
     /// Notes what is known of a value for its form. Only for runs that follow the function as it is.
     pub fn learn(&mut self, run: &Run, value: Value) {
-        let form = self.value(run, value);
-        self.facts.extend(ranges::known(self.f, self.flow, value).map(|known| (form, known)));
+        if let Some(known) = self.ranges.known(self.f, self.flow, value).filter(|known| known.possible != known.mask())
+        {
+            let form = self.value(run, value);
+            self.facts.insert(form, known);
+        }
     }
 
     pub fn forget_facts(&mut self) {

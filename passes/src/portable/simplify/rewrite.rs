@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use cranelift_entity::EntitySet;
 use flagmir_mir::analysis::Flow;
+use flagmir_mir::analysis::ranges::Ranges;
 use flagmir_mir::eval::{Bits, evaluate};
 use flagmir_mir::target::Target;
 use flagmir_mir::{Block, Effects, Function, Inst, InstData, IntCond, Op, Place, Symbols, Type, Value};
@@ -71,6 +72,7 @@ struct Available {
 pub struct Rewriter<'a> {
     pub(super) f: &'a mut Function,
     pub(super) flow: &'a Flow,
+    pub(super) ranges: Ranges,
     pub(super) pointer_bits: u16,
     /// Whether any instruction with two results remains.
     pub(super) has_pairs: bool,
@@ -103,6 +105,7 @@ impl<'a> Rewriter<'a> {
         Self {
             flow,
             pointer_bits: cx.traits().pointer_bits,
+            ranges: Ranges::default(),
             has_pairs: false,
             target: cx.target,
             symbols: cx.symbols,

@@ -1,6 +1,6 @@
 //! What the rules' external terms mean. `rules/prelude.isle` declares and describes them.
 
-use flagmir_mir::analysis::ranges::{self, Known};
+use flagmir_mir::analysis::ranges::Known;
 use flagmir_mir::{Def, IntCond, Op, Type, Value};
 
 use super::rewrite::{Expression, Rewriter};
@@ -45,8 +45,8 @@ fn when(condition: bool) -> Option<Unit> {
 }
 
 impl Rewriter<'_> {
-    fn known(&self, value: Value) -> Option<Known> {
-        ranges::known(self.f, self.flow, value)
+    fn known(&mut self, value: Value) -> Option<Known> {
+        self.ranges.known(self.f, self.flow, value)
     }
 
     fn bits(&self, ty: Type) -> u32 {
