@@ -1,9 +1,11 @@
 //! Places a module in one mapping: code, stubs, pointers and constants, then writable data on pages of its own.
 
+use std::collections::BTreeMap;
+
 use dynasmrt::cache_control;
 use dynasmrt::mmap::MutableBuffer;
-use flagmir_mir::target::Code;
-use flagmir_mir::{Error, Function, Item, Linkage, Module, Result, Symbol, bail};
+use flagmir_mir::target::{Code, Machine};
+use flagmir_mir::{Error, Function, Item, Linkage, Module, Result, Symbol, bail, ensure};
 use rustc_hash::FxHashMap;
 
 use crate::{Export, Imports, Jit};
@@ -56,64 +58,111 @@ impl Layout {
     }
 }
 
+/// A module that is encoded and laid out, and has no address yet.
+struct Linker<'a> {
+    module: &'a Module,
+    machine: &'a dyn Machine,
+    codes: Vec<Code>,
+    layout: Layout,
+}
+
+impl<'a> Linker<'a> {
+    fn new(module: &'a Module) -> Result<Self> {
+        let Some(machine) = module.machine() else { bail!("the module is not machine code") };
+        let encode =
+            |f: &Function| machine.encode(f).map_err(|error| error.in_function(module.symbols[f.symbol].name()));
+        let codes = module.functions.iter().map(encode).collect::<Result<Vec<_>>>()?;
+        Ok(Self { module, machine, layout: Layout::new(module, &codes), codes })
+    }
+
+    /// Fills zeroed memory that is to be at `base`.
+    fn write(&self, memory: &mut [u8], base: u64, imports: &Imports) -> Result<()> {
+        let Self { module, layout, .. } = self;
+        let address = |symbol: Symbol| {
+            let (name, place) = (module.symbols[symbol].name(), module.symbols[symbol].place);
+            let found =
+                layout.definitions.get(&symbol).map(|&offset| base + offset as u64).or_else(|| imports.find(name));
+            found.ok_or_else(|| Error::new(format!("the host has no symbol `{name}`")).at(place))
+        };
+        let mut write = |offset: usize, bytes: &[u8]| memory[offset..][..bytes.len()].copy_from_slice(bytes);
+
+        for (&symbol, &offset) in &layout.stubs {
+            write(offset, &self.machine.far_jump(address(symbol)?));
+        }
+        for (&symbol, &offset) in &layout.pointers {
+            write(offset, &address(symbol)?.to_le_bytes());
+        }
+        for (symbol, data) in
+            module.symbols.iter().filter_map(|(symbol, definition)| Some((symbol, definition.data.as_ref()?)))
+        {
+            for (offset, item) in data.placed_items(64) {
+                let offset = layout.definitions[&symbol] + offset as usize;
+                match *item {
+                    Item::Bytes(ref bytes) => write(offset, bytes),
+                    Item::Address(to, addend) => write(offset, &address(to)?.wrapping_add_signed(addend).to_le_bytes()),
+                    Item::Zeros(_) => {}
+                }
+            }
+        }
+        for (f, code) in module.functions.iter().zip(&self.codes) {
+            let start = layout.definitions[&f.symbol];
+            let bytes = &mut memory[start..][..code.bytes.len()];
+            bytes.copy_from_slice(&code.bytes);
+            for relocation in &code.relocations {
+                let (patch, symbol, field) = (relocation.patch, relocation.symbol, relocation.offset as usize);
+                let go_between = if patch.is_indirect() {
+                    layout.pointers.get(&symbol)
+                } else {
+                    layout.stubs.get(&symbol).filter(|_| patch.is_call())
+                };
+                let destination = go_between.map_or_else(|| address(symbol), |&offset| Ok(base + offset as u64))?;
+                patch
+                    .apply(
+                        &mut bytes[field..],
+                        base + (start + field) as u64,
+                        destination.wrapping_add_signed(relocation.addend),
+                    )
+                    .ok_or_else(|| {
+                        Error::new(format!("`{}` is out of the code's reach", module.symbols[symbol].name()))
+                    })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each symbol that is not private, with its offset.
+    fn exports(&self) -> impl Iterator<Item = (Symbol, usize)> {
+        let all = self.layout.definitions.iter().map(|(&symbol, &offset)| (symbol, offset));
+        all.filter(|&(symbol, _)| self.module.symbols[symbol].linkage != Linkage::Private)
+    }
+}
+
+impl Jit {
+    /// What [`Jit::load`] would put in memory at `base`, and the address of each export: for code that is to run in
+    /// another process, such as an emulator's. `base` is a multiple of 4,096, and `imports` should define every import,
+    /// since any other gets its address in this process.
+    pub fn image(module: &Module, imports: &Imports, base: u64) -> Result<(Vec<u8>, BTreeMap<String, u64>)> {
+        let linker = Linker::new(module)?;
+        let fits = base.checked_add(linker.layout.size as u64).is_some();
+        ensure!(base.is_multiple_of(4096) && fits, "an image cannot start at {base:#x}");
+        let mut bytes = vec![0; linker.layout.size];
+        linker.write(&mut bytes, base, imports)?;
+        let named =
+            |(symbol, offset): (Symbol, usize)| (module.symbols[symbol].name().to_owned(), base + offset as u64);
+        Ok((bytes, linker.exports().map(named).collect()))
+    }
+}
+
 pub(crate) fn link(module: &Module, imports: &Imports) -> Result<Jit> {
-    let (Some(target), Some(machine)) = (&module.target, module.machine()) else {
-        bail!("the module is not machine code")
-    };
-    target.check_host()?;
-    let encode = |f: &Function| machine.encode(f).map_err(|error| error.in_function(module.symbols[f.symbol].name()));
-    let codes = module.functions.iter().map(encode).collect::<Result<Vec<_>>>()?;
-    let layout = Layout::new(module, &codes);
+    module.target.iter().try_for_each(|target| target.check_host())?;
+    let linker = Linker::new(module)?;
+    let layout = &linker.layout;
     let refused =
         |error: &dyn std::fmt::Display| Error::new(format!("the system refuses memory for the code: {error}"));
     let mut memory = MutableBuffer::new(layout.size.max(1)).map_err(|error| refused(&error))?;
     memory.set_len(layout.size.max(1));
     let base = memory.as_ptr().expose_provenance() as u64;
-    let address = |symbol: Symbol| {
-        let (name, place) = (module.symbols[symbol].name(), module.symbols[symbol].place);
-        let found = layout.definitions.get(&symbol).map(|&offset| base + offset as u64).or_else(|| imports.find(name));
-        found.ok_or_else(|| Error::new(format!("the host has no symbol `{name}`")).at(place))
-    };
-    let mut write = |offset: usize, bytes: &[u8]| memory[offset..][..bytes.len()].copy_from_slice(bytes);
-
-    for (&symbol, &offset) in &layout.stubs {
-        write(offset, &machine.far_jump(address(symbol)?));
-    }
-    for (&symbol, &offset) in &layout.pointers {
-        write(offset, &address(symbol)?.to_le_bytes());
-    }
-    for (symbol, data) in
-        module.symbols.iter().filter_map(|(symbol, definition)| Some((symbol, definition.data.as_ref()?)))
-    {
-        for (offset, item) in data.placed_items(64) {
-            let offset = layout.definitions[&symbol] + offset as usize;
-            match *item {
-                Item::Bytes(ref bytes) => write(offset, bytes),
-                Item::Address(to, addend) => write(offset, &address(to)?.wrapping_add_signed(addend).to_le_bytes()),
-                Item::Zeros(_) => {}
-            }
-        }
-    }
-    for (f, mut code) in module.functions.iter().zip(codes) {
-        let start = layout.definitions[&f.symbol];
-        for relocation in &code.relocations {
-            let (patch, symbol, field) = (relocation.patch, relocation.symbol, relocation.offset as usize);
-            let go_between = if patch.is_indirect() {
-                layout.pointers.get(&symbol)
-            } else {
-                layout.stubs.get(&symbol).filter(|_| patch.is_call())
-            };
-            let destination = go_between.map_or_else(|| address(symbol), |&offset| Ok(base + offset as u64))?;
-            patch
-                .apply(
-                    &mut code.bytes[field..],
-                    base + (start + field) as u64,
-                    destination.wrapping_add_signed(relocation.addend),
-                )
-                .ok_or_else(|| Error::new(format!("`{}` is out of the code's reach", module.symbols[symbol].name())))?;
-        }
-        write(start, &code.bytes);
-    }
+    linker.write(&mut memory, base, imports)?;
 
     cache_control::synchronize_icache(&memory);
     let memory = memory.make_exec().map_err(|error| refused(&error))?;
@@ -127,12 +176,9 @@ pub(crate) fn link(module: &Module, imports: &Imports) -> Result<Jit> {
     cache_control::prepare_for_execution(&memory[..layout.writable.unwrap_or(layout.size)]);
 
     let signatures: FxHashMap<_, _> = module.functions.iter().map(|f| (f.symbol, &f.signature)).collect();
-    let visible = layout.definitions.iter().filter(|&(&symbol, _)| module.symbols[symbol].linkage != Linkage::Private);
-    let export = |(symbol, &offset): (&Symbol, _)| {
-        (
-            module.symbols[*symbol].name().to_owned(),
-            Export { offset, signature: signatures.get(symbol).copied().cloned() },
-        )
+    let export = |(symbol, offset): (Symbol, usize)| {
+        let signature = signatures.get(&symbol).copied().cloned();
+        (module.symbols[symbol].name().to_owned(), Export { offset, signature })
     };
-    Ok(Jit { exports: visible.map(export).collect(), memory })
+    Ok(Jit { exports: linker.exports().map(export).collect(), memory })
 }
