@@ -35,7 +35,7 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("dual-chains", Machine, machine::dual_chains),
         Pass::function("schedule", Machine, machine::schedule),
         Pass::function("carry-loops", Machine, machine::carry_loops),
-        Pass::function("allocate", Machine, physical::allocate).entering(Physical),
+        Pass::module("allocate", Machine, physical::allocate).entering(Physical),
         Pass::function("frame", Physical, physical::frame).required(),
         Pass::function("peephole", Physical, physical::peephole),
         Pass::function("layout", Physical, physical::layout),

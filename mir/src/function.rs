@@ -156,6 +156,8 @@ pub struct Function {
     pub symbol: Symbol,
     pub signature: Signature,
     pub inline: Inline,
+    /// Asks the target for few bytes, and not for few cycles. Selection sets it when that is the goal.
+    pub is_small: bool,
     pub place: Place,
     /// The blocks in use, in the order of their code. The first is the entry: its parameters are the function's, and no
     /// edge leads to it.
@@ -180,6 +182,7 @@ impl Function {
             symbol,
             signature,
             inline: Inline::Auto,
+            is_small: false,
             place: Place::default(),
             layout: Vec::new(),
             blocks: PrimaryMap::with_capacity(16),

@@ -18,6 +18,10 @@ pub enum Goal {
 pub struct Tuning {
     /// How many copies of its body a carry loop gets.
     pub unroll: Option<u32>,
+    /// Whether its remainder is done two rounds at a time.
+    pub remainder_in_pairs: Option<bool>,
+    /// The alignment of inner loops, in bytes.
+    pub alignment: Option<u16>,
 }
 
 /// The user's choices that passes follow.

@@ -3,7 +3,6 @@
 use smallvec::SmallVec;
 
 use super::{Class, Code, Opcode, Reg, RegSet, Row, Selection, Table, Unit, Units};
-use crate::analysis::Flow;
 use crate::{Block, Function, Inst, InstData, IntCond, Result, Sequence, Signature, Symbols, Type, Value};
 
 /// What a machine instruction does, as far as shared passes care.
@@ -97,6 +96,11 @@ pub trait Machine: Send + Sync {
 
     fn meaning(&self, f: &Function, inst: Inst) -> Meaning;
 
+    /// Whether the instruction hides a branch on its operands, so that constant time rules it out.
+    fn hides_a_branch(&self, _opcode: Opcode) -> bool {
+        false
+    }
+
     // Flags.
 
     /// The units that an adder can take its carry from and leave it in; the usual one first.
@@ -141,11 +145,16 @@ pub trait Machine: Send + Sync {
         false
     }
 
+    /// The widest counter that one instruction can count down and test. A wider one is best split in two.
+    fn counter_bits(&self) -> u16 {
+        64
+    }
+
     // Registers.
 
-    /// The target's own allocator, if it has one: it takes the function into the physical phase. Otherwise the shared
-    /// allocator does, with the methods of [`Machine::conventions`].
-    fn allocate(&self, _f: &mut Function, _flow: &Flow, _symbols: &mut Symbols, _reserved: RegSet) -> Result<()> {
+    /// The target's own allocator, if it has one: it takes a module's functions into the physical phase together, so
+    /// that they can agree on registers. Otherwise the shared allocator does, with [`Machine::conventions`].
+    fn allocate(&self, _functions: &mut [Function], _symbols: &Symbols, _reserved: RegSet) -> Result<()> {
         unreachable!("a target without an allocator of its own has `conventions`")
     }
 
@@ -158,6 +167,11 @@ pub trait Machine: Send + Sync {
 
     /// Improves a block. `live_after` has the units that hold a value after each of its instructions.
     fn peephole(&self, f: &mut Function, block: Block, live_after: &[Units]);
+
+    /// For a branch whose second edge is always the one taken, and is cheap only so far: how many instructions that is.
+    fn short_reach(&self, _f: &Function, _branch: Inst) -> Option<usize> {
+        None
+    }
 
     /// The alignment that pays for an innermost loop of this many instructions, or 0.
     fn loop_alignment(&self, instructions: usize) -> u16;

@@ -238,6 +238,7 @@ impl<'a> Parser<'a> {
         } else if self.tokens.eat("noinline") {
             f.inline = Inline::Never;
         }
+        f.is_small = self.tokens.eat("small");
         if !named {
             let entry = f.entry();
             f[entry].params.clear();

@@ -284,6 +284,7 @@ impl<'a> FunctionText<'a> {
             Inline::Always => out.write_str(" inline")?,
             Inline::Never => out.write_str(" noinline")?,
         }
+        out.write_str(if f.is_small { " small" } else { "" })?;
         f.frame.iter().try_for_each(|frame| write!(out, " frame {}", frame.bytes))?;
         out.write_str(" {\n")?;
         for (slot, data) in &f.slots {

@@ -66,8 +66,8 @@ pub fn value_chains(f: &mut Function, cx: &mut Context) -> Result<()> {
             break;
         }
         if changed {
-            // A load is best left to last, where an adder can take it from memory.
-            column.words.sort_by_key(|&word| f.made_by::<1>(word, Op::Load).is_some());
+            // A product is ready last.
+            column.words.sort_by_key(|&word| f.made_by::<2>(word, Op::UMulW).is_some());
             chains.rebuild(f, &column, last);
         }
     }

@@ -1,7 +1,7 @@
 //! Copies of the body of a counted loop of one block, for the passes that unroll.
 
 use flagmir_mir::analysis::induction::{Counter, Induction};
-use flagmir_mir::{Block, Emit, Function, Inst, Op, Sequence, Type, Value, ValueMap, Values};
+use flagmir_mir::{Block, Edge, Emit, Function, Inst, Op, Sequence, Type, Value, ValueMap, Values};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -77,6 +77,32 @@ impl Body {
     /// Gives a block parameters like the loop's.
     pub fn add_params(&self, f: &mut Function, block: Block) -> Values {
         self.params.iter().map(|&param| f.add_param(block, f.ty(param))).collect()
+    }
+
+    /// The exit's values that are not also passed round the loop.
+    fn only_leaving(&self) -> impl Iterator<Item = (usize, Value)> {
+        self.leaving.iter().copied().enumerate().filter(|(_, value)| !self.again.contains(value))
+    }
+
+    /// Gives a block parameters for what a round passes on, and for what it would leave with.
+    pub fn add_params_and_results(&self, f: &mut Function, block: Block) -> (Values, Values) {
+        let params = self.add_params(f, block);
+        let result = |&value: &Value| match self.again.iter().position(|&passed| passed == value) {
+            Some(at) => params[at],
+            None => f.add_param(block, f.ty(value)),
+        };
+        let leaving = self.leaving.iter().map(result).collect();
+        (params, leaving)
+    }
+
+    /// An edge to such a block.
+    pub fn edge(&self, to: Block, again: &[Value], leaving: &[Value]) -> Edge {
+        Edge { to, args: again.iter().copied().chain(self.only_leaving().map(|(at, _)| leaving[at])).collect() }
+    }
+
+    /// Stand-ins for what a round leaves with, before any has run. Nothing will read them.
+    pub fn leaving_before(&self, f: &mut Function) -> Values {
+        self.leaving.iter().map(|&value| f.constant(f.ty(value), 0)).collect()
     }
 
     /// Starts from these values of the parameters.

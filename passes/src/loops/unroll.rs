@@ -2,13 +2,14 @@
 //! pointer and takes at most one branch.
 //!
 //! ```text
-//!     rounds = trips / 4;  rest = trips % 4;  branch rounds == 0, tail, main
+//!         rounds = trips / 4;  rest = trips % 4;  branch rounds == 0, after, main
 //! main:   body × 4;  bump the pointers;  branch --rounds != 0, main, after
-//! after:  branch rest == 0, done, tail
-//! tail:   body;  branch --rest == 0, done;  body;  branch --rest == 0, done;  body
+//! after:  branch rest == 0, done
+//!         body;  branch --rest == 0, done;  body;  branch --rest == 0, done;  body
 //! ```
 //!
-//! Every test is against zero, which any target can do without touching a carry.
+//! Every test is against zero, which any target can do without touching a carry. Beside two live carries such a test is
+//! dearer, so there an odd round goes first and the remainder is left only after pairs.
 
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::analysis::induction::{Count, Induction};
@@ -51,8 +52,10 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
         let hazards = aliases.as_ref().filter(|_| carries_a_flag(f, &flow, this));
         let hazards =
             hazards.and_then(|aliases| overlap::hazards(f, &induction, aliases, block, factor.into(), pointer_bits));
+        let carries = f[block].params.iter().filter(|&&param| f.ty(param) == Type::I1).count();
+        let in_pairs = factor > 2 && cx.settings.tuning.remainder_in_pairs.unwrap_or(carries > 1);
         let (body, place) = (Body::new(f, &induction, block, offset_type), f[f.terminator(block)].place);
-        Unroller { f, map: &mut map, body: &body, induction: &induction, factor, done, place }.write(
+        Unroller { f, map: &mut map, body: &body, induction: &induction, factor, in_pairs, done, place }.write(
             block,
             &count,
             hazards,
@@ -90,6 +93,7 @@ struct Unroller<'a> {
     body: &'a Body,
     induction: &'a Induction<'a>,
     factor: u32,
+    in_pairs: bool,
     done: Block,
     place: Place,
 }
@@ -103,72 +107,90 @@ fn branch_unless_zero(mut out: Sequence, block: Block, value: Value, edges: [Edg
 
 impl Unroller<'_> {
     fn write(mut self, rolled: Block, count: &Count, hazards: Option<Vec<Hazard>>, offset_type: Type) {
-        let before = block_for(self.f, self.induction.entry);
-        let start = self.f[before].edges[0].args.clone();
-        let [mut enter, main, after, tail] = std::array::from_fn(|_| self.f.add_block());
-        self.f[before].insts.pop();
-        let mut out = Sequence::new(self.f, self.place);
+        let mut block = block_for(self.f, self.induction.entry);
+        let (mut values, mut out) = (self.f[block].edges[0].args.clone(), Sequence::new(self.f, self.place));
+        out.f[block].insts.pop();
         let trips = self.induction.emit_trips(&mut out, count);
-        let (rest, shift) = (out.op_imm(Op::And, trips, self.factor - 1), self.factor.ilog2());
-        let (rounds, has_rounds) = if count.is_never_zero {
-            let rounds = out.op_imm(Op::LShr, trips, shift);
-            (rounds, out.icmp_imm(IntCond::Ne, rounds, 0))
+        let (left_over, shift) = (out.op_imm(Op::And, trips, self.factor - 1), self.factor.ilog2());
+        let rest = if self.in_pairs { out.op_imm(Op::LShr, left_over, 1) } else { left_over };
+        // Without that proof, a count of zero stands for the whole range of its type.
+        let rounds = if count.is_never_zero {
+            out.op_imm(Op::LShr, trips, shift)
         } else {
-            let (beyond_first, fewer) =
-                (out.op_imm(Op::Add, trips, -i64::from(self.factor)), out.op_imm(Op::Add, trips, -1));
-            let more_rounds = out.op_imm(Op::LShr, beyond_first, shift);
-            (out.op_imm(Op::Add, more_rounds, 1), out.icmp_imm(IntCond::Ugt, fewer, self.factor - 2))
+            let (fewer, next) = (out.op_imm(Op::Add, trips, -1), out.icmp_imm(IntCond::Eq, left_over, 0));
+            let (whole, ty) = (out.op_imm(Op::LShr, fewer, shift), out.f.ty(trips));
+            let last = out.zext(next, ty);
+            out.add(whole, last)
         };
-        out.f[before].insts.append(&mut out.insts);
-        out.f.terminate(before, Op::Branch, &[has_rounds], [Edge::new(enter, &[]), Edge::new(tail, &start)]);
-
-        if let Some(overlaps) =
-            overlap::emit_test(&mut out, self.induction, hazards.as_deref().unwrap_or_default(), offset_type)
-        {
+        for value in &mut values {
+            // Loaded once, and not on each of the edges below.
+            if !out.f.is_computed(*value) && out.f.ty(*value) != Type::I1 {
+                *value = out.opaque(*value);
+            }
+        }
+        let overlaps =
+            overlap::emit_test(&mut out, self.induction, hazards.as_deref().unwrap_or_default(), offset_type);
+        if let Some(overlaps) = overlaps {
             let apart = out.f.add_block();
-            out.f[enter].insts.append(&mut out.insts);
-            out.f.terminate(enter, Op::Branch, &[overlaps], [Edge::new(rolled, &start), Edge::new(apart, &[])]);
-            enter = apart;
+            out.f[block].insts.append(&mut out.insts);
+            out.f.terminate(block, Op::Branch, &[overlaps], [Edge::new(rolled, &values), Edge::new(apart, &[])]);
+            block = apart;
         }
-        self.f.terminate(
-            enter,
-            Op::Jump,
-            &[],
-            [Edge { to: main, args: start.iter().copied().chain([rounds]).collect() }],
-        );
-
-        let (params, left) = (self.body.add_params(self.f, main), self.f.add_param(main, self.f.ty(rounds)));
-        let (mut run, mut out) = (self.body.run(self.map, &params), Sequence::new(self.f, self.place));
-        (0..self.factor).for_each(|_| run.copy(&mut out));
-        if hazards.is_some() {
-            out.insts.sort_by_key(|&inst| out.f[inst].op == Op::Store);
+        let mut leaving = self.body.leaving_before(out.f);
+        if self.in_pairs {
+            let ([single, even], odd) = (std::array::from_fn(|_| out.f.add_block()), out.op_imm(Op::And, trips, 1));
+            branch_unless_zero(out, block, odd, [Edge::new(single, &[]), self.body.edge(even, &values, &leaving)]);
+            let (mut run, mut out) = (self.body.run(self.map, &values), Sequence::new(self.f, self.place));
+            run.copy(&mut out);
+            let onward = self.body.edge(even, &run.again(&mut out), &run.leaving());
+            self.f[single].insts = out.insts;
+            self.f.terminate(single, Op::Jump, &[], [onward]);
+            (block, (values, leaving)) = (even, self.body.add_params_and_results(self.f, even));
+        } else {
+            out.f[block].insts.append(&mut out.insts);
         }
-        let (again, leaving, left) = (run.again(&mut out), run.leaving(), out.op_imm(Op::Add, left, -1));
-        let round = Edge { to: main, args: again.iter().copied().chain([left]).collect() };
-        branch_unless_zero(out, main, left, [round, Edge::new(after, &[])]);
+        let [main, after] = std::array::from_fn(|_| self.f.add_block());
+        let enter = Edge { to: main, args: values.iter().copied().chain([rounds]).collect() };
         branch_unless_zero(
             Sequence::new(self.f, self.place),
-            after,
-            rest,
-            [Edge::new(tail, &again), Edge::new(self.done, &leaving)],
+            block,
+            rounds,
+            [enter, self.body.edge(after, &values, &leaving)],
         );
-        self.write_tail(tail, rest);
+        self.write_main(main, after, self.f.ty(rounds), hazards.is_some());
+        self.write_tail(after, rest);
+    }
+
+    fn write_main(&mut self, main: Block, after: Block, counter: Type, loads_first: bool) {
+        let (params, left) = (self.body.add_params(self.f, main), self.f.add_param(main, counter));
+        let (mut run, mut out) = (self.body.run(self.map, &params), Sequence::new(self.f, self.place));
+        (0..self.factor).for_each(|_| run.copy(&mut out));
+        if loads_first {
+            out.insts.sort_by_key(|&inst| out.f[inst].op == Op::Store);
+        }
+        let (again, left) = (run.again(&mut out), out.op_imm(Op::Add, left, -1));
+        let round = Edge { to: main, args: again.iter().copied().chain([left]).collect() };
+        branch_unless_zero(out, main, left, [round, self.body.edge(after, &again, &run.leaving())]);
     }
 
     fn write_tail(&mut self, mut block: Block, mut rest: Value) {
-        let params = self.body.add_params(self.f, block);
-        let mut run = self.body.run(self.map, &params);
-        for copies in 1..self.factor {
-            let mut out = Sequence::new(self.f, self.place);
-            run.copy(&mut out);
-            let leave = Edge::new(self.done, &run.leaving());
-            if copies + 1 == self.factor {
-                self.f[block].insts = out.insts;
-                return self.f.terminate(block, Op::Jump, &[], [leave]);
-            }
+        let (params, mut leaving) = self.body.add_params_and_results(self.f, block);
+        let (mut run, mut out) = (self.body.run(self.map, &params), Sequence::new(self.f, self.place));
+        let step = 1 + u32::from(self.in_pairs);
+        for number in 0..self.factor / step - 1 {
             let next = out.f.add_block();
-            rest = out.op_imm(Op::Add, rest, -1);
-            branch_unless_zero(out, std::mem::replace(&mut block, next), rest, [Edge::new(next, &[]), leave]);
+            rest = if number == 0 { rest } else { out.op_imm(Op::Add, rest, -1) };
+            branch_unless_zero(
+                out,
+                std::mem::replace(&mut block, next),
+                rest,
+                [Edge::new(next, &[]), Edge::new(self.done, &leaving)],
+            );
+            out = Sequence::new(self.f, self.place);
+            (0..step).for_each(|_| run.copy(&mut out));
+            leaving = run.leaving();
         }
+        self.f[block].insts = out.insts;
+        self.f.terminate(block, Op::Jump, &[], [Edge::new(self.done, &leaving)]);
     }
 }

@@ -18,7 +18,7 @@
 use cranelift_entity::SecondaryMap;
 use flagmir_mir::analysis::{Flow, Homes, LiveUnits, UseCounts};
 use flagmir_mir::target::{Meaning, Unit, Units};
-use flagmir_mir::{Block, Function, Inst, Result, Sequence, Type, Value};
+use flagmir_mir::{Block, Function, Inst, Op, Result, Sequence, Type, Value};
 
 use super::Meanings;
 use super::keep_flags::Obstacles;
@@ -46,6 +46,7 @@ struct Candidate {
 struct Plan<'a> {
     obstacles: Obstacles<'a>,
     flow: &'a Flow,
+    live: LiveUnits,
     sources: SecondaryMap<Value, Option<Source>>,
     candidates: Vec<Candidate>,
     /// By block number.
@@ -127,6 +128,7 @@ impl<'a> Plan<'a> {
         Self {
             obstacles,
             flow,
+            live,
             sources,
             candidates,
             on_entry: blank.clone(),
@@ -257,13 +259,21 @@ impl<'a> Plan<'a> {
                 let source = |candidate: &Candidate| self.sources[candidate.param].expect("it is a candidate");
                 let missing = together.iter().filter(|&&candidate| self.arriving(f, candidate, at).is_none());
                 let mut keep = in_use - missing.map(|candidate| source(candidate).unit).collect();
+                let mut is_restoring = false;
                 for candidate in together {
                     let flag = self.arriving(f, *candidate, at).map(|flag| flags.get(flag)).unwrap_or_else(|| {
                         let (bit, Source { unit, inverted, .. }) = (from.arg(f, candidate.index), source(candidate));
                         let bit = self.constant(f, bit).map_or(bit, |constant| f.constant(Type::I8, constant));
                         let kept = keep;
                         keep = keep.with(unit);
-                        Sequence::at_end(f, from.block, |out| machine.restore(out, bit, unit, inverted, kept))
+                        let at_hand = f
+                            .signed(bit)
+                            .filter(|_| self.is_untouched(f, from.block))
+                            .and_then(|bit| self.constant_flag(f, from.block, unit, (bit != 0) != inverted));
+                        is_restoring |= at_hand.is_none();
+                        at_hand.filter(|_| !is_restoring).unwrap_or_else(|| {
+                            Sequence::at_end(f, from.block, |out| machine.restore(out, bit, unit, inverted, kept))
+                        })
                     });
                     from.edge_mut(f).args.push(flag);
                 }
@@ -287,6 +297,30 @@ impl<'a> Plan<'a> {
             f.replace(param, saved);
         }
         self.forwarded.iter().for_each(|&(restored, held)| f.replace(restored, flags.get(held)));
+    }
+
+    /// Whether a block only passes on what the branch before it leaves, where no carry is on its way.
+    fn is_untouched(&self, f: &Function, block: Block) -> bool {
+        let carries = self.obstacles.machine.carry_units();
+        let [from] = self.flow.predecessors(block) else { return false };
+        let is_idle = |contents: &Contents| carries.iter().all(|unit| contents[unit.index()].is_none());
+        f[block].insts.len() == 1
+            && is_idle(&self.on_exit[self.flow.number(from.block)])
+            && self.live.on_entry(self.flow, from.block).is_empty()
+    }
+
+    /// The flag that the compare before such a block leaves in the unit, if it is always this constant.
+    fn constant_flag(&self, f: &mut Function, block: Block, unit: Unit, is_set: bool) -> Option<Value> {
+        let (before, table) = (self.flow.predecessors(block)[0].block, self.obstacles.machine.table());
+        let &[.., compare, branch] = &f[before].insts[..] else { return None };
+        let (Op::Machine(opcode), true) = (f[compare].op, table.units_written(f[branch].op).is_empty()) else {
+            return None;
+        };
+        let effects = table.row(opcode).flags;
+        let named = f[compare].results.iter().copied().find(|&result| f.ty(result) == Type::Flag(unit));
+        if is_set { effects.sets } else { effects.clears }
+            .contains(unit)
+            .then(|| named.unwrap_or_else(|| f.add_result(compare, Type::Flag(unit))))
     }
 
     /// The blocks outside a loop that use a bit saved inside it, and can save it themselves.
@@ -326,7 +360,7 @@ impl<'a> Plan<'a> {
                     .filter(|&inst| !matches!(self.obstacles.meanings.of(inst), Meaning::Restore { .. }));
                 match culprit.or(saved.and_then(|source| self.evicted_by[source.flag])) {
                     Some(inst) => {
-                        let name = if let flagmir_mir::Op::Machine(opcode) = f[inst].op {
+                        let name = if let Op::Machine(opcode) = f[inst].op {
                             table.row(opcode).name.concat()
                         } else {
                             f[inst].op.name().into()

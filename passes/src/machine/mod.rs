@@ -11,16 +11,24 @@ pub use dual_chains::dual_chains;
 pub use loop_closing::close_loops;
 pub use schedule::schedule;
 
-use flagmir_mir::target::{Machine, Meaning, Selection};
-use flagmir_mir::{Function, Inst, Op, Result};
+use flagmir_mir::target::{Machine, Meaning, Selection, Timing};
+use flagmir_mir::{Function, Inst, Op, Result, ensure};
 
-use crate::Context;
+use crate::{Context, Goal};
 
 /// Replaces portable operations by the target's instructions. Every carry is left in a register between instructions:
 /// this is the plain path, which later passes only shorten.
 pub fn select(f: &mut Function, cx: &mut Context) -> Result<()> {
     let (flow, machine) = (cx.ordered_flow(f), cx.machine());
+    f.is_small |= cx.settings.goal == Goal::Size;
     Selection::run(f, &flow, cx.symbols, machine)?;
+    if cx.timing() == Timing::Constant {
+        for inst in f.all_insts() {
+            let Op::Machine(opcode) = f[inst].op else { continue };
+            let name = || machine.row(opcode).name.concat();
+            ensure!(!machine.hides_a_branch(opcode), at f[inst].place, "`{}` cannot run in constant time", name());
+        }
+    }
     f.apply_replacements();
     f.split_critical_edges();
     Ok(())

@@ -3,22 +3,74 @@
 
 use cranelift_entity::SecondaryMap;
 use flagmir_mir::analysis::Flow;
-use flagmir_mir::{Block, Function, Op, Result, ValueMap};
+use flagmir_mir::target::Machine;
+use flagmir_mir::{Block, Function, Inst, Op, Result, ValueMap};
 
 use crate::{Context, Goal};
 
 pub fn layout(f: &mut Function, cx: &mut Context) -> Result<()> {
+    share_equal_edge_blocks(f);
     skip_empty_blocks(f);
     let flow = cx.flow(f);
     f.layout = chain_likely_edges(f, &flow);
     if cx.settings.goal == Goal::Speed {
         for this in flow.loops().filter(|&this| flow[this].is_innermost) {
             let size = flow[this].blocks.iter().map(|&block| f[block].insts.len()).sum();
-            f[flow[this].header].align = cx.machine().loop_alignment(size);
+            f[flow[this].header].align =
+                cx.settings.tuning.alignment.unwrap_or_else(|| cx.machine().loop_alignment(size));
         }
+        add_stepping_stones(f, cx.machine());
         copy_short_returns(f);
     }
     Ok(())
+}
+
+/// Empties each block of one instruction and a jump that an earlier block repeats, and leads it there.
+fn share_equal_edge_blocks(f: &mut Function) {
+    let mut seen = SecondaryMap::<Block, Option<Block>>::new();
+    for at in 1..f.layout.len() {
+        let block = f.layout[at];
+        let (&[inst, jump], [edge], true) = (&f[block].insts[..], &f[block].edges[..], f[block].params.is_empty())
+        else {
+            continue;
+        };
+        let is_move = f[inst].args.iter().chain(&f[inst].results).all(|&value| f.ty(value).unit().is_none());
+        if f[jump].op != Op::Jump || !is_move || !edge.args.is_empty() {
+            continue;
+        }
+        let key =
+            |inst: Inst| (f[inst].op, &f[inst].args, &f[inst].results, f[inst].offset, f[inst].scale, f[inst].volatile);
+        match seen[edge.to].filter(|&other| key(f[other].insts[0]) == key(inst)) {
+            Some(other) => {
+                f[block].insts.remove(0);
+                f[block].edges[0].to = other;
+            }
+            None => seen[edge.to] = Some(block),
+        }
+    }
+}
+
+/// Gives a branch that cannot reach its destination a block that can, in a gap that no code falls through.
+fn add_stepping_stones(f: &mut Function, machine: &dyn Machine) {
+    let falls_into = |f: &Function, from: Block, to: Block| {
+        let usable = if machine.short_reach(f, f.terminator(from)).is_some() { 1 } else { 2 };
+        f[from].edges.iter().take(usable).any(|edge| edge.to == to)
+    };
+    for at in (1..f.layout.len()).rev() {
+        let block = f.layout[at];
+        let Some(reach) = machine.short_reach(f, f.terminator(block)) else { continue };
+        let (mut distance, far) = (0, f[block].edges[1].to);
+        let is_within = |next: &&Block| {
+            distance += f[**next].insts.len();
+            distance - f[**next].insts.len() <= reach
+        };
+        let is_near = f.layout[at + 1..].iter().take_while(is_within).any(|&next| next == far);
+        if !is_near && f[block].insts.len() < reach / 2 && !falls_into(f, f.layout[at - 1], block) {
+            let stone = f.split_edge(block, 1);
+            f.layout.pop();
+            f.layout.insert(at, stone);
+        }
+    }
 }
 
 fn skip_empty_blocks(f: &mut Function) {

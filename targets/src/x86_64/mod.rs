@@ -222,8 +222,12 @@ impl Machine for X86 {
         peephole::improve(f, block, live_after)
     }
 
+    fn short_reach(&self, f: &Function, branch: Inst) -> Option<usize> {
+        (table::Key::of(f, branch)?.mn == table::Mn::Jrcxnz).then_some(24)
+    }
+
     fn loop_alignment(&self, instructions: usize) -> u16 {
-        if instructions > 6 { 64 } else { 32 }
+        if instructions > 8 { 16 } else { 32 }
     }
 
     fn encode(&self, f: &Function) -> Result<Code> {

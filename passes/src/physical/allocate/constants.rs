@@ -1,6 +1,6 @@
 //! Loads and copies that the allocator cannot place well by itself.
 
-use flagmir_mir::analysis::{Flow, Homes, Loop};
+use flagmir_mir::analysis::{Flow, Loop};
 use flagmir_mir::target::{Constraint, Conventions, Machine, Operand, Reg};
 use flagmir_mir::{Block, Def, Emit, Function, Inst, Op, Sequence, Symbols, Value};
 use rustc_hash::FxHashMap;
@@ -44,6 +44,7 @@ pub(super) fn load(
         {
             continue;
         }
+        let mut latest: Option<(Value, Value, usize)> = None;
         Sequence::rebuild(f, block, |out, inst| {
             for at in unloaded(out.f, machine, conventions, symbols, inst) {
                 let arg = out.f[inst].args[at];
@@ -54,7 +55,21 @@ pub(super) fn load(
                     {
                         out.f.register(zero)
                     }
-                    _ => load(out, symbols, arg),
+                    // A neighbour's load serves again, unless this instruction would overwrite it.
+                    _ if let Some((_, loaded, _)) = latest
+                        .filter(|&(constant, _, end)| constant == arg && at > 0 && out.insts.len() <= end + 2) =>
+                    {
+                        loaded
+                    }
+                    _ => {
+                        let loaded = load(out, symbols, arg);
+                        latest = (at > 0 && matches!(out.f[inst].op, Op::Machine(_))).then_some((
+                            arg,
+                            loaded,
+                            out.insts.len(),
+                        ));
+                        loaded
+                    }
                 };
             }
             if out.f[inst].op == Op::Jump {
@@ -145,16 +160,11 @@ pub(super) fn copy_pinned(
         while flow.depth(home) > 0 {
             home = flow.dominator(home).expect("the entry is in no loop");
         }
-        let (homes, ty) = (Homes::new(f), f.ty(value));
-        let first_use = uses
-            .iter()
-            .filter(|&&(inst, _)| homes.block(inst) == Some(home))
-            .map(|&(inst, _)| homes.position(inst))
-            .min();
+        let ty = f.ty(value);
         let mut out = Sequence::new(f, f.place);
         let copy = out.emit(conventions.copy(value, ty, ty), &[ty]);
-        let at = first_use.unwrap_or(f[home].insts.len() - 1);
-        f[home].insts.insert(at, copy);
+        // First, so that the register it arrives in is free for others.
+        f[home].insts.insert(0, copy);
         uses.into_iter().for_each(|(inst, at)| f[inst].args[at] = f.result(copy));
     }
 }

@@ -9,7 +9,7 @@ mod view;
 
 use std::cell::RefCell;
 
-use flagmir_mir::target::RegSet;
+use flagmir_mir::target::{Conventions, RegSet};
 use flagmir_mir::{Error, Function, Result};
 use regalloc2::checker::Checker;
 
@@ -20,7 +20,7 @@ thread_local! {
     static ALLOCATOR: RefCell<regalloc2::Ctx> = RefCell::default();
 }
 
-pub fn allocate(f: &mut Function, cx: &mut Context) -> Result<()> {
+pub fn allocate(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
     let machine = cx.machine();
     let find = |name: &String| {
         machine
@@ -29,11 +29,23 @@ pub fn allocate(f: &mut Function, cx: &mut Context) -> Result<()> {
             .ok_or_else(|| Error::new(format!("there is no register `{name}` to reserve")))
     };
     let reserved: RegSet = cx.settings.reserved_registers.iter().map(find).collect::<Result<_>>()?;
+    let Some(conventions) = machine.conventions() else { return machine.allocate(functions, cx.symbols, reserved) };
+    functions.iter_mut().try_for_each(|f| {
+        let outcome = allocate_function(f, cx, conventions, reserved);
+        outcome.map_err(|error| error.at(f.place).in_function(cx.symbols[f.symbol].name()))
+    })
+}
+
+fn allocate_function(
+    f: &mut Function,
+    cx: &mut Context,
+    conventions: &dyn Conventions,
+    reserved: RegSet,
+) -> Result<()> {
+    let machine = cx.machine();
     f.split_critical_edges();
     let flow = cx.ordered_flow(f);
     f.layout = flow.nested_order();
-    let Some(conventions) = machine.conventions() else { return machine.allocate(f, &flow, cx.symbols, reserved) };
-
     let pins = calls::lower(f, conventions, cx.symbols, cx.traits())?;
     constants::load(f, &flow, machine, conventions, cx.symbols);
     constants::copy_pinned(f, &flow, machine, conventions, &pins);

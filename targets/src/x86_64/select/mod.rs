@@ -7,7 +7,7 @@ mod condition;
 mod float;
 mod integer;
 
-use flagmir_mir::target::Selection;
+use flagmir_mir::target::{Conventions, Selection};
 use flagmir_mir::{Emit, Function, Inst, InstData, Op, Result, Type, Value, Values, VectorOp, bail};
 
 use super::X86;
@@ -73,6 +73,7 @@ impl Selector<'_, '_> {
                 let one = self.s.out.int(Type::I32, 1);
                 self.make(Mn::And.key(Size::D, Form::Ri), &[a, one], ty)
             }
+            Op::Opaque if !f.is_computed(a) => self.x86.load_constant(&mut self.s.out, self.s.symbols, a),
             Op::Trunc | Op::PtrToInt | Op::Opaque => a,
             Op::ICmp(_) | Op::FCmp(_) => self.compare_to_bit(inst),
             Op::Select if ty.is_float() => self.select_float(f.args(inst), ty),
