@@ -29,6 +29,7 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("sink", Portable, loops::sink),
         Pass::function("reduce-strength", Portable, loops::reduce_strength),
         Pass::function("unroll", Portable, loops::unroll),
+        Pass::function("value-chains", Portable, carries::value_chains_by_turns),
         Pass::function("expand", Portable, legalise::expand).required(),
         Pass::function("select", Portable, machine::select).entering(Machine),
         Pass::function("close-loops", Machine, machine::close_loops),

@@ -6,12 +6,8 @@ use std::sync::LazyLock;
 
 use libloading::Library;
 
-use crate::outside::{cached, crate_source, run};
-
-/// The unpacked source, with `mini-gmp/` and `mpn/` in it.
-pub fn source() -> PathBuf {
-    crate_source("gmp-mpfr-sys", "1.7.1").join("gmp-6.3.0-c")
-}
+use crate::crates::gmp as source;
+use crate::outside::{cached, run};
 
 /// GMP takes a CPU newer than itself for a plain x86-64, so then the newest that it knows of that maker is named.
 fn configuration() -> String {

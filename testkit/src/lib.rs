@@ -1,10 +1,11 @@
 //! What tests and benchmarks share.
 
+pub mod crates;
 pub mod csmith;
 pub mod gmp;
 pub mod guarded;
 pub mod limbs;
 pub mod outside;
 pub mod random;
-pub mod vectors;
 pub mod timing;
+pub mod vectors;

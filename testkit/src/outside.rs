@@ -30,19 +30,3 @@ pub fn cached(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
     }
     folder
 }
-
-/// The unpacked source of a published crate, which Cargo fetches but does not build.
-pub fn crate_source(name: &str, version: &str) -> PathBuf {
-    let project = cached(&format!("{name}-{version}"), |folder| {
-        let package = "[package]\nname = \"fetch\"\nedition = \"2024\"\n[lib]\npath = \"lib.rs\"\n[workspace]\n";
-        let manifest = format!("{package}[dependencies]\n{name} = \"={version}\"\n");
-        fs::write(folder.join("Cargo.toml"), manifest).expect("the cache is writable");
-    });
-    let metadata = run(Command::new(env!("CARGO")).args(["metadata", "--format-version=1"]).current_dir(project));
-    let paths = metadata.split("\"manifest_path\":\"").filter_map(|rest| Path::new(rest.split('"').next()?).parent());
-    paths
-        .into_iter()
-        .find(|path| path.ends_with(format!("{name}-{version}")))
-        .expect("Cargo lists the crate")
-        .to_owned()
-}

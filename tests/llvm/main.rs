@@ -6,6 +6,7 @@ mod csmith;
 mod differential;
 mod driver;
 mod instructions;
+mod libraries;
 mod objects;
 mod programs;
 mod reading;

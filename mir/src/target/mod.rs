@@ -92,6 +92,12 @@ pub trait Target: Send + Sync {
         false
     }
 
+    /// Whether the two chains of a multiply-and-add, or of a multiply-and-subtract, are best run in one flag by turns, a
+    /// few limbs at a time. One carry then crosses the loop's back edge.
+    fn takes_turns(&self, _subtracts: bool) -> bool {
+        false
+    }
+
     /// None for a target that is emitted from the portable phase.
     fn machine(&self) -> Option<&dyn Machine>;
 

@@ -18,6 +18,9 @@ pub struct Selection<'a> {
     uses: UseCounts,
     homes: Homes,
     needed: Vec<bool>,
+    /// The block's portable code, and the current instruction's position in it.
+    old: Vec<Inst>,
+    position: usize,
     /// Loads from this position in the block on have no write between them and the current instruction.
     unwritten_from: usize,
 }
@@ -27,16 +30,19 @@ impl<'a> Selection<'a> {
     pub fn run(f: &'a mut Function, flow: &'a Flow, symbols: &'a mut Symbols, machine: &dyn Machine) -> Result<()> {
         let (uses, homes, needed) = (UseCounts::new(f), Homes::new(f), vec![false; f.value_count()]);
         let (block, out) = (f.entry(), Sequence::new(f, Default::default()));
-        let mut selection = Self { out, symbols, flow, block, uses, homes, needed, unwritten_from: 0 };
+        let mut selection =
+            Self { out, symbols, flow, block, uses, homes, needed, old: Vec::new(), position: 0, unwritten_from: 0 };
         flow.order().iter().rev().try_for_each(|&block| selection.select_block(block, machine))
     }
 
     fn select_block(&mut self, block: Block, machine: &dyn Machine) -> Result<()> {
         self.block = block;
-        let old = std::mem::take(&mut self.out.f[block].insts);
-        let mut reversed = Vec::with_capacity(2 * old.len());
-        self.unwritten_from = old.len();
-        for (position, &inst) in old.iter().enumerate().rev() {
+        self.old = std::mem::take(&mut self.out.f[block].insts);
+        let mut reversed = Vec::with_capacity(2 * self.old.len());
+        self.unwritten_from = self.old.len();
+        for position in (0..self.old.len()).rev() {
+            let inst = self.old[position];
+            self.position = position;
             let f = &*self.out.f;
             let results = f[inst].results.clone();
             if f[inst].is_removable(Some(machine)) && !results.iter().any(|&result| self.is_needed(result)) {
@@ -45,7 +51,7 @@ impl<'a> Selection<'a> {
             if position < self.unwritten_from {
                 let writes =
                     |&earlier: &Inst| matches!(f[earlier].effects(Some(machine)), Effects::Writes | Effects::Unknown);
-                self.unwritten_from = old[..position].iter().rposition(writes).map_or(0, |at| at + 1);
+                self.unwritten_from = self.old[..position].iter().rposition(writes).map_or(0, |at| at + 1);
             }
             self.out.place = f[inst].place;
             match f[inst].op {
@@ -53,7 +59,8 @@ impl<'a> Selection<'a> {
                 _ => machine.select(self, inst).map_err(|error| error.at(self.out.f[inst].place))?,
             }
             let f = &*self.out.f;
-            let edge_args = f[block].edges.iter().flat_map(|edge| &edge.args).take_while(|_| position + 1 == old.len());
+            let edge_args =
+                f[block].edges.iter().flat_map(|edge| &edge.args).take_while(|_| position + 1 == self.old.len());
             for &value in self.out.insts.iter().flat_map(|&new| &f[new].args).chain(&results).chain(edge_args) {
                 if let Some(needed) = self.needed.get_mut(f.resolve(value).index()) {
                     *needed = true;
@@ -68,7 +75,7 @@ impl<'a> Selection<'a> {
 
     /// Whether selected code uses a result of the current instruction.
     pub fn is_needed(&self, result: Value) -> bool {
-        self.needed[result.index()]
+        self.needed.get(result.index()) == Some(&true)
     }
 
     /// Whether the portable code has just one use of the value.
@@ -89,6 +96,11 @@ impl<'a> Selection<'a> {
     /// Like [`Function::made_by`], for an instruction in this block.
     pub fn local<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
         self.local_producer(value).and(self.out.f.made_by(value, op))
+    }
+
+    /// The portable instructions between an earlier one of this block and the current one.
+    pub fn since(&self, earlier: Inst) -> &[Inst] {
+        &self.old[self.homes.position(earlier) + 1..self.position]
     }
 
     /// The load that gives this value, if its only use may read the memory at the current instruction instead.

@@ -11,7 +11,8 @@ mod params;
 mod sums;
 mod value_chains;
 
-pub use value_chains::value_chains;
+pub(crate) use value_chains::takes_turns;
+pub use value_chains::{value_chains, value_chains_by_turns};
 
 use flagmir_mir::{Function, Inst, Op, Result, Sequence, Value};
 use rustc_hash::FxHashMap;

@@ -12,6 +12,7 @@
 //! only together.
 
 use flagmir_mir::analysis::{Entry, Flow, Homes, UseCounts};
+use flagmir_mir::target::Target;
 use flagmir_mir::{Block, Def, Emit, Function, Inst, Op, Result, Sequence, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -40,19 +41,64 @@ struct Chains<'a> {
     totals: FxHashMap<Value, (Inst, Terms)>,
     insertions: Insertions,
     chains_beside_multiply: usize,
+    /// The most carries that the current column may take from a back edge.
+    bits_round_loop: usize,
 }
 
+/// Before unrolling. Chains that are to take turns wait until their loop has several limbs in it.
 pub fn value_chains(f: &mut Function, cx: &mut Context) -> Result<()> {
+    link(f, cx, false)
+}
+
+/// After unrolling, for the loops that waited.
+pub fn value_chains_by_turns(f: &mut Function, cx: &mut Context) -> Result<()> {
+    let flow = cx.flow(f);
+    if flow.loops().any(|this| flow[this].blocks.iter().any(|&block| takes_turns(f, block, cx.target))) {
+        link(f, cx, true)?;
+        f.apply_replacements();
+        crate::loops::sink(f, cx)?;
+    }
+    Ok(())
+}
+
+/// Whether the block has a product whose low word goes through two adders that take no carry yet, and the target wants
+/// their chains by turns.
+pub(crate) fn takes_turns(f: &Function, block: Block, target: &dyn Target) -> bool {
+    let is_open = |inst: Inst| is_adder(f, inst) && f.is_zero(f[inst].args[2]);
+    let mut open = f[block].insts.iter().filter(|&&inst| is_open(inst));
+    let follows_adder = |inst: Inst| f.args::<2>(inst).into_iter().any(|arg| f.producer(arg).is_some_and(is_open));
+    open.any(|&inst| follows_adder(inst) && target.takes_turns(f[inst].op == Op::SubB))
+        && target.traits().chains_beside_multiply > 0
+        && f[block].insts.iter().any(|&inst| f[inst].op == Op::UMulW)
+}
+
+fn link(f: &mut Function, cx: &mut Context, is_unrolled: bool) -> Result<()> {
     if cx.target.machine().is_none() || !f.all_insts().any(|inst| is_adder(f, inst)) {
         return Ok(());
     }
     let flow = cx.ordered_flow(f);
     let (homes, uses, chains_beside_multiply) = (Homes::new(f), UseCounts::new(f), cx.traits().chains_beside_multiply);
     let (high_words, destinations, totals, insertions) = Default::default();
-    let mut chains =
-        Chains { flow: &flow, homes, uses, high_words, destinations, totals, insertions, chains_beside_multiply };
+    let mut chains = Chains {
+        flow: &flow,
+        homes,
+        uses,
+        high_words,
+        destinations,
+        totals,
+        insertions,
+        chains_beside_multiply,
+        bits_round_loop: 0,
+    };
     for mut column in chains.analyse(f) {
         let last = *column.adders.last().expect("a column has an adder");
+        let block = chains.homes.block(last).expect("it was found in one");
+        let by_turns =
+            flow.depth(block) > 0 && column.adders.len() > 1 && cx.target.takes_turns(column.minuend.is_some());
+        if by_turns && !is_unrolled {
+            continue;
+        }
+        chains.bits_round_loop = if by_turns { 1 } else { usize::MAX };
         let mut changed = false;
         for at in (0..column.words.len()).rev() {
             let word = f.resolve(column.words[at]);
@@ -207,7 +253,7 @@ impl Chains<'_> {
             f[block].insts[from..self.homes.position(user)].iter().rev().take(64).any(|&inst| f[inst].op == Op::UMulW);
         let (count, has_word) = self.share(&high, false, multiplies, room)?;
         let rest = self.insertions.before(f, high.home, |out| has_word.then(|| emit_rest(out, &high, count)));
-        Some((rest, high.flags[..count].into()))
+        Some((rest, high.flags[high.flags.len() - count..].into()))
     }
 
     /// How many of the flags travel alone, and whether a word is left.
@@ -250,6 +296,8 @@ impl Chains<'_> {
             refuse(if readers > 1 { "the loop reads the whole word" } else { "the loop makes a call" });
             return None;
         }
+        // With fewer bits than flags, the last chain's travels: the others are folded in before it has begun.
+        let room = room.map(|room| room.min(self.bits_round_loop));
         let Some((count, has_word)) =
             self.share(&high, !f.is_zero(first), inside().any(|data| data.op == Op::UMulW), room)
         else {
@@ -269,8 +317,10 @@ impl Chains<'_> {
             let next = self.insertions.before(f, high.home, |out| emit_rest(out, &high, count));
             add_param(f, ty, [first, next])
         });
-        let bits: SmallVec<[Value; 2]> =
-            high.flags[..count].iter().map(|&flag| add_param(f, Type::I1, [no_carry, flag])).collect();
+        let bits: SmallVec<[Value; 2]> = high.flags[high.flags.len() - count..]
+            .iter()
+            .map(|&flag| add_param(f, Type::I1, [no_carry, flag]))
+            .collect();
         let whole = self.insertions.before(f, f[header].insts[0], |out| {
             emit_with_bits(out, ty, rest.map(|value| Term { value, negative: false }), &bits)
         });
@@ -279,9 +329,14 @@ impl Chains<'_> {
     }
 }
 
-/// A high word without its first `taken` flags.
+/// A high word without its last `taken` flags.
 fn emit_rest(out: &mut Sequence, high: &HighWord, taken: usize) -> Value {
-    emit_with_bits(out, out.f.ty(out.f.result(high.home)), high.words.iter().copied(), &high.flags[taken..])
+    emit_with_bits(
+        out,
+        out.f.ty(out.f.result(high.home)),
+        high.words.iter().copied(),
+        &high.flags[..high.flags.len() - taken],
+    )
 }
 
 fn emit_with_bits(out: &mut Sequence, ty: Type, words: impl IntoIterator<Item = Term>, bits: &[Value]) -> Value {

@@ -40,7 +40,7 @@ fn flatten_innermost(f: &mut Function, cx: &mut Context) -> bool {
             continue;
         };
         let has_adders =
-            carries_a_flag(f, &flow, this) || f[block].insts.iter().any(|&inst| f[inst].results.len() == 2);
+            carries_a_flag(f, &flow, this, cx.target) || f[block].insts.iter().any(|&inst| f[inst].results.len() == 2);
         let budget = match cx.settings.goal {
             _ if trips == 1 => usize::MAX,
             Goal::Size => 0,

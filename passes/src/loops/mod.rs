@@ -13,18 +13,22 @@ pub use strength::reduce_strength;
 pub use unroll::unroll;
 
 use flagmir_mir::analysis::{Entry, Flow, Loop};
+use flagmir_mir::target::Target;
 use flagmir_mir::{Block, Function, Op, Type};
+
+use crate::carries::takes_turns;
 
 /// A block that does nothing after its own code but take this edge: the edge's own block, or a new one on it.
 pub(crate) fn block_for(f: &mut Function, edge: Entry) -> Block {
     if f[edge.block].edges.len() == 1 { edge.block } else { f.split_edge(edge.block, edge.edge as usize) }
 }
 
-/// Whether an adder's flag goes round the loop.
-pub(crate) fn carries_a_flag(f: &Function, flow: &Flow, this: Loop) -> bool {
+/// Whether an adder's flag goes round the loop, or will once the loop is unrolled.
+pub(crate) fn carries_a_flag(f: &Function, flow: &Flow, this: Loop, target: &dyn Target) -> bool {
     let header = flow[this].header;
     let is_flag =
         |arg| f.ty(arg) == Type::I1 && f.producer(arg).is_some_and(|inst| matches!(f[inst].op, Op::AddC | Op::SubB));
-    flow.entry_and_latch(this)
-        .is_some_and(|(_, latch)| (0..f[header].params.len()).any(|index| is_flag(latch.arg(f, index))))
+    let passes_flag =
+        |(_, latch): (Entry, Entry)| (0..f[header].params.len()).any(|index| is_flag(latch.arg(f, index)));
+    flow.entry_and_latch(this).is_some_and(passes_flag) || takes_turns(f, header, target)
 }

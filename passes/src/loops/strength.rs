@@ -38,7 +38,7 @@ pub fn reduce_strength(f: &mut Function, cx: &mut Context) -> Result<()> {
         let Some(induction) = Induction::new(f, &flow, &homes, this, None, cx.traits().pointer_bits) else { continue };
         let mut streams = find_streams(f, &flow, &induction);
         // An index would need a bump of its own beside a carry loop's counter, and registers in its remainder.
-        let bumps_all = !cx.target.scales_indices() || carries_a_flag(f, &flow, this);
+        let bumps_all = !cx.target.scales_indices() || carries_a_flag(f, &flow, this, cx.target);
         streams.retain(|stream| !stream.is_indexable || (bumps_all && flow[this].is_innermost));
         if streams.is_empty() || streams.len() > MOST_STREAMS {
             continue;

@@ -14,11 +14,14 @@
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::analysis::induction::{Count, Induction};
 use flagmir_mir::analysis::{Flow, Homes, Loop, UseCounts};
-use flagmir_mir::{Block, Edge, Effects, Emit, Function, IntCond, Op, Place, Result, Sequence, Type, Value, ValueMap};
+use flagmir_mir::{
+    Block, Edge, Effects, Emit, Function, Inst, IntCond, Op, Place, Result, Sequence, Type, Value, ValueMap,
+};
 
 use super::body::Body;
 use super::overlap::{self, Hazard};
 use super::{block_for, carries_a_flag};
+use crate::carries::takes_turns;
 use crate::portable::close_loop;
 use crate::{Context, Goal};
 
@@ -33,7 +36,7 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
     }
     let (homes, uses, mut map, mut changed) = (Homes::new(f), UseCounts::new(f), ValueMap::default(), false);
     let (pointer_bits, offset_type) = (cx.traits().pointer_bits, cx.traits().offset_type());
-    let aliases = cx.target.groups_loads().then(|| Aliases::new(f, &flow, pointer_bits));
+    let mut aliases = None;
     for this in flow.loops().filter(|&this| flow[this].is_innermost) {
         let block = flow[this].header;
         let counted = |f: &Function| {
@@ -47,20 +50,22 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
             factor.map_or_else(|reason| format!("not unrolled: {reason}"), |factor| format!("unrolled by {factor}"))
         });
         let Ok(factor) = factor else { continue };
+        if aliases.is_none() && (cx.target.groups_loads() || takes_turns(f, block, cx.target)) {
+            aliases = Some(Aliases::new(f, &cx.flow(f), pointer_bits));
+        }
         let done = close_loop(f, &flow, &uses, this).expect("a loop of one block has one exit");
         let Ok((count, induction)) = counted(f) else { continue };
-        let hazards = aliases.as_ref().filter(|_| carries_a_flag(f, &flow, this));
+        let by_turns = takes_turns(f, block, cx.target);
+        let reorders = by_turns || (cx.target.groups_loads() && carries_a_flag(f, &flow, this, cx.target));
+        let hazards = aliases.as_ref().filter(|_| reorders);
         let hazards =
             hazards.and_then(|aliases| overlap::hazards(f, &induction, aliases, block, factor.into(), pointer_bits));
+        let stores_last = cx.target.groups_loads();
         let carries = f[block].params.iter().filter(|&&param| f.ty(param) == Type::I1).count();
         let in_pairs = factor > 2 && cx.settings.tuning.remainder_in_pairs.unwrap_or(carries > 1);
         let (body, place) = (Body::new(f, &induction, block, offset_type), f[f.terminator(block)].place);
-        Unroller { f, map: &mut map, body: &body, induction: &induction, factor, in_pairs, done, place }.write(
-            block,
-            &count,
-            hazards,
-            offset_type,
-        );
+        Unroller { f, map: &mut map, body: &body, induction: &induction, factor, in_pairs, stores_last, done, place }
+            .write(block, &count, hazards, offset_type);
         changed = true;
     }
     if changed {
@@ -79,7 +84,11 @@ fn choose_factor(f: &Function, cx: &Context, flow: &Flow, this: Loop) -> Result<
     // Counting and addresses are done once for all copies.
     let is_shared = |op| matches!(op, Op::PtrAdd | Op::Branch);
     let size = insts.iter().filter(|&&inst| !is_shared(f[inst].op)).count().saturating_sub(2).max(1);
-    let most = match carries_a_flag(f, flow, this) {
+    let most = match carries_a_flag(f, flow, this, cx.target) {
+        // A turn holds each of its limbs in a register.
+        true if takes_turns(f, block, cx.target) && !cx.target.groups_loads() => {
+            cx.settings.tuning.unroll.unwrap_or(4) as usize
+        }
         true => cx.settings.tuning.unroll.map_or(CARRY_BUDGET / size, |factor| factor as usize),
         false => (PLAIN_BUDGET / size).min(4),
     };
@@ -94,6 +103,8 @@ struct Unroller<'a> {
     induction: &'a Induction<'a>,
     factor: u32,
     in_pairs: bool,
+    /// Where accesses are reordered: all stores go last, and not just the loads that they might overlap first.
+    stores_last: bool,
     done: Block,
     place: Place,
 }
@@ -166,7 +177,13 @@ impl Unroller<'_> {
         let (mut run, mut out) = (self.body.run(self.map, &params), Sequence::new(self.f, self.place));
         (0..self.factor).for_each(|_| run.copy(&mut out));
         if loads_first {
-            out.insts.sort_by_key(|&inst| out.f[inst].op == Op::Store);
+            let f = &*out.f;
+            let stored: Vec<Value> =
+                out.insts.iter().filter(|&&inst| f[inst].op == Op::Store).map(|&inst| f.arg(inst, 1)).collect();
+            let is_early = |inst: Inst| {
+                f[inst].op == Op::Load && params.contains(&f.arg(inst, 0)) && !stored.contains(&f.arg(inst, 0))
+            };
+            out.insts.sort_by_key(|&inst| if self.stores_last { f[inst].op == Op::Store } else { !is_early(inst) });
         }
         let (again, left) = (run.again(&mut out), out.op_imm(Op::Add, left, -1));
         let round = Edge { to: main, args: again.iter().copied().chain([left]).collect() };

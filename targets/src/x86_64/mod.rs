@@ -130,6 +130,11 @@ impl Target for X86 {
         vector::supports(self, operation)
     }
 
+    /// SBB destroys OF, and the NOT that would make a subtraction fit ADOX costs more than taking turns.
+    fn takes_turns(&self, subtracts: bool) -> bool {
+        subtracts
+    }
+
     fn machine(&self) -> Option<&dyn Machine> {
         Some(self)
     }

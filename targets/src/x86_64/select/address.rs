@@ -1,10 +1,12 @@
 //! Addressing modes, loads and stores.
 
 use flagmir_mir::target::Conventions;
-use flagmir_mir::{Emit, Inst, InstData, Op, Type, Value};
+use flagmir_mir::{Emit, Inst, InstData, Op, Type, Value, Values};
 
 use super::Selector;
+use crate::x86_64::registers::CF;
 use crate::x86_64::table::{Address, Form, Mn, Size, Write};
+use crate::x86_64::{Level, flags};
 
 impl Selector<'_, '_> {
     /// Offsets stay this small, so that a frame's size can be added to them.
@@ -76,9 +78,55 @@ impl Selector<'_, '_> {
         self.make(Mn::And.key(Size::D, Form::Ri), &[loaded, one], ty)
     }
 
+    /// Does a load, an operation on it and the store back as one instruction.
+    fn modify_in_place(&mut self, store: Inst) -> Option<()> {
+        let (f, [value, pointer]) = (self.f(), self.f().args(store));
+        let change = self.s.local_producer(value).filter(|_| self.s.has_one_use(value) && !f[store].volatile)?;
+        let carry_in = f[change].args.get(2).map(|&bit| f.resolve(bit)).filter(|&bit| !f.is_zero(bit));
+        let mn = match (f[change].op, carry_in) {
+            _ if !matches!(f.ty(value), Type::Int(8..)) => return None,
+            (Op::AddC, Some(_)) => Mn::Adc,
+            (Op::SubB, Some(_)) => Mn::Sbb,
+            (Op::Add | Op::AddC, _) => Mn::Add,
+            (Op::Sub | Op::SubB, _) => Mn::Sub,
+            (Op::And, _) => Mn::And,
+            (Op::Or, _) => Mn::Or,
+            (Op::Xor, _) => Mn::Xor,
+            _ => return None,
+        };
+        let is_old = |operand| {
+            self.s
+                .foldable_load(operand)
+                .is_some_and(|load| (f.arg(load, 0), f[load].offset) == (pointer, f[store].offset))
+        };
+        let [a, b] = f.args(change);
+        let other = if is_old(a) { b } else { Some(a).filter(|_| f[change].op.commutes() && is_old(b))? };
+        let carry_out = f[change].results.get(1).copied();
+        let reads_carry = |&inst: &Inst| f[inst].args.iter().any(|&arg| Some(f.resolve(arg)) == carry_out);
+        // ADCX and ADOX have no such form, and an addition may need them.
+        let may_need_of = f[change].op == Op::AddC && self.x86.level >= Level::Adx;
+        if may_need_of || self.s.since(change).len() > 8 || self.s.since(change).iter().any(reads_carry) {
+            return None;
+        }
+        let size = Size::of(f.ty(value));
+        let (form, other) = self.immediate(other).map_or((Form::Mr, other), |constant| (Form::Mi, constant));
+        let operands: Values = [other].into_iter().chain(carry_in.map(|bit| self.carry(bit))).collect();
+        let data = self.address_of(store).between(mn.key(size, form), &[], &operands);
+        let modified = self.s.out.emit(data, &[]);
+        if let Some(carry_out) = carry_out.filter(|&carry_out| self.s.is_needed(carry_out)) {
+            let flag = self.s.out.flag(modified, CF);
+            let bit = flags::save(&mut self.s.out, flag, false);
+            self.s.out.f.replace(carry_out, bit);
+        }
+        Some(())
+    }
+
     pub(super) fn store(&mut self, inst: Inst) {
         let [value, pointer] = self.f().args(inst);
         let ty = self.f().ty(value);
+        if self.modify_in_place(inst).is_some() {
+            return;
+        }
         let data = match self.immediate(value) {
             Some(constant) => {
                 Address::new(self.s.out.f, pointer, 0).between(Mn::Mov.key(Size::of(ty), Form::Mi), &[], &[constant])

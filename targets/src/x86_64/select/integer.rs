@@ -229,8 +229,7 @@ impl Selector<'_, '_> {
             (pinned, other) = (other, pinned);
         }
         // Measured on Zen 5: in a loop, MULX runs faster behind a load of its own.
-        let (key, is_in_loop) =
-            (mn.key(Size::of(ty), Form::Rr), self.s.flow.depth(self.s.block) > 0 && std::env::var_os("FOLD").is_none());
+        let (key, is_in_loop) = (mn.key(Size::of(ty), Form::Rr), self.s.flow.depth(self.s.block) > 0);
         let data = if mn == Mn::Mulx && is_in_loop {
             key.with(&[pinned, other])
         } else {
