@@ -21,6 +21,7 @@ pub struct Selection<'a> {
     /// The block's portable code, and the current instruction's position in it.
     old: Vec<Inst>,
     position: usize,
+    deferred: Option<(Inst, Inst)>,
     /// Loads from this position in the block on have no write between them and the current instruction.
     unwritten_from: usize,
 }
@@ -30,8 +31,19 @@ impl<'a> Selection<'a> {
     pub fn run(f: &'a mut Function, flow: &'a Flow, symbols: &'a mut Symbols, machine: &dyn Machine) -> Result<()> {
         let (uses, homes, needed) = (UseCounts::new(f), Homes::new(f), vec![false; f.value_count()]);
         let (block, out) = (f.entry(), Sequence::new(f, Default::default()));
-        let mut selection =
-            Self { out, symbols, flow, block, uses, homes, needed, old: Vec::new(), position: 0, unwritten_from: 0 };
+        let mut selection = Self {
+            out,
+            symbols,
+            flow,
+            block,
+            uses,
+            homes,
+            needed,
+            old: Vec::new(),
+            position: 0,
+            deferred: None,
+            unwritten_from: 0,
+        };
         flow.order().iter().rev().try_for_each(|&block| selection.select_block(block, machine))
     }
 
@@ -98,9 +110,25 @@ impl<'a> Selection<'a> {
         self.local_producer(value).and(self.out.f.made_by(value, op))
     }
 
+    /// What the block's portable terminator decides on.
+    pub fn terminator_arg(&self) -> Option<Value> {
+        self.out.f[*self.old.last()?].args.first().copied()
+    }
+
     /// The portable instructions between an earlier one of this block and the current one.
     pub fn since(&self, earlier: Inst) -> &[Inst] {
         &self.old[self.homes.position(earlier) + 1..self.position]
+    }
+
+    /// Leaves the current instruction to be selected together with an earlier one, in that one's place.
+    pub fn defer_to(&mut self, earlier: Inst) {
+        self.deferred = Some((earlier, self.old[self.position]));
+        self.needed[self.out.f.result(earlier).index()] = true;
+    }
+
+    /// The instruction that was left to the current one.
+    pub fn deferred(&self) -> Option<Inst> {
+        self.deferred.filter(|&(earlier, _)| earlier == self.old[self.position]).map(|(_, later)| later)
     }
 
     /// The load that gives this value, if its only use may read the memory at the current instruction instead.

@@ -102,6 +102,13 @@ fn three_terms(f: &Function, sum: Value) -> impl Iterator<Item = (Value, [(Value
     })
 }
 
+/// For `select c, with, without`, where both are sums: `c`, `without`, its operands, and whether it subtracts.
+fn chosen_sum(f: &Function, sum: Value) -> Option<(Value, Value, Value, Value, bool)> {
+    let [c, with, without] = f.made_by(sum, Op::Select).filter(|_| word_width(f, sum).is_some())?;
+    let (a, b, subtracts) = plain_sum(f, with).and(plain_sum(f, without))?;
+    (a != b && f.is_computed(a) && f.is_computed(b)).then_some((c, without, a, b, subtracts))
+}
+
 impl Candidates {
     fn new(f: &Function) -> Self {
         let mut under = FxHashMap::<Value, SmallVec<[Value; 2]>>::default();
@@ -123,6 +130,12 @@ impl Candidates {
                         (sums.len() < 4 && !sums.contains(&sum) && word_width(f, sum).is_some()).then_some(sum),
                     );
                 }
+            }
+        }
+        for sum in f.all_insts().filter(|&inst| f[inst].op == Op::Select).map(|inst| f.result(inst)) {
+            for key in chosen_sum(f, sum).into_iter().flat_map(|(_, without, a, b, _)| [without, a, b]) {
+                let sums = under.entry(key).or_default();
+                sums.extend((sums.len() < 4).then_some(sum));
             }
         }
         Self(under)
@@ -185,7 +198,10 @@ fn adders(f: &Function, flow: &Flow, assumed: Option<Bit>, sum: Value) -> impl I
             (b.1 == (c_negative != (when_set < 0))).then_some(Adder { sum, a: a.0, b: b.0, c, subtracts: b.1 })
         },
     );
-    existing.into_iter().chain(spelled)
+    let chosen = chosen_sum(f, sum).and_then(|(c, _, a, b, subtracts)| {
+        Some(Adder { sum, a, b, c: bits::source(f, flow, assumed, c)?.0, subtracts })
+    });
+    existing.into_iter().chain(spelled).chain(chosen)
 }
 
 /// The word whose top bit alone decides the instruction's result.
@@ -215,6 +231,8 @@ fn follows_carry(f: &Function, flow: &Flow, assumed: Option<Bit>, adder: Adder, 
     let carry = Question::Overflows { subtracts: adder.subtracts, forms: [Form::A, Form::B, Form::C] };
     let mut parts =
         Parts { f, flow, assumed, adder, questions: smallvec::smallvec![carry], values: SmallVec::new(), budget: 96 };
+    let sign = if adder.subtracts { -1 } else { 1 };
+    parts.form(adder.sum).filter(|&form| form == Form([1, sign, sign, 0]) || f.is_zero(adder.a))?;
     parts.add(f.resolve(formula), false)?;
     let (mut when, width) = ([None; 2], f.ty(formula).bits(64));
     for outcome in model::outcomes(f.is_zero(adder.a), &parts.questions) {
@@ -244,6 +262,11 @@ impl Parts<'_> {
         let sum = f.producer(value).filter(|&inst| f.result(inst) == value).and_then(|inst| match f[inst].op {
             Op::Xor if f.signed(f[inst].args[1]) == Some(-1) => {
                 Form([0, 0, 0, -1]).plus(-1, self.form(f[inst].args[0])?)
+            }
+            Op::Select if self.carry_in(f[inst].args[0]) == Some(Form::C) => {
+                let without = self.form(f[inst].args[2])?;
+                let Form([0, 0, 0, step]) = self.form(f[inst].args[1])?.plus(-1, without)? else { return None };
+                without.plus(step, Form::C)
             }
             op @ (Op::Add | Op::Sub | Op::AddC | Op::SubB) => {
                 let ([x, y, z], sign) = (self.operands(inst)?, if matches!(op, Op::Sub | Op::SubB) { -1 } else { 1 });

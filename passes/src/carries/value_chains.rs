@@ -315,6 +315,16 @@ impl Chains<'_> {
         };
         let rest = has_word.then(|| {
             let next = self.insertions.before(f, high.home, |out| emit_rest(out, &high, count));
+            // What leaves the loop is then made from what goes round it.
+            let whole = self.insertions.before(f, high.home, |out| {
+                emit_with_bits(
+                    out,
+                    ty,
+                    [Term { value: next, negative: false }],
+                    &high.flags[high.flags.len() - count..],
+                )
+            });
+            super::take_over(f, again, whole);
             add_param(f, ty, [first, next])
         });
         let bits: SmallVec<[Value; 2]> = high.flags[high.flags.len() - count..]

@@ -133,6 +133,7 @@ impl Unroller<'_> {
             let last = out.zext(next, ty);
             out.add(whole, last)
         };
+        let start = values.clone();
         for value in &mut values {
             // Loaded once, and not on each of the edges below.
             if !out.f.is_computed(*value) && out.f.ty(*value) != Type::I1 {
@@ -144,7 +145,7 @@ impl Unroller<'_> {
         if let Some(overlaps) = overlaps {
             let apart = out.f.add_block();
             out.f[block].insts.append(&mut out.insts);
-            out.f.terminate(block, Op::Branch, &[overlaps], [Edge::new(rolled, &values), Edge::new(apart, &[])]);
+            out.f.terminate(block, Op::Branch, &[overlaps], [Edge::new(rolled, &start), Edge::new(apart, &[])]);
             block = apart;
         }
         let mut leaving = self.body.leaving_before(out.f);

@@ -1,12 +1,12 @@
-//! Loads and copies that the allocator cannot place well by itself.
+//! Loads constants and addresses, which regalloc2 knows nothing of.
 
 use flagmir_mir::analysis::{Flow, Loop};
-use flagmir_mir::target::{Constraint, Conventions, Machine, Operand, Reg};
+use flagmir_mir::target::{Conventions, Machine, Operand};
 use flagmir_mir::{Block, Def, Emit, Function, Inst, Op, Sequence, Symbols, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::calls::{Pins, is_direct_call};
+use super::calls::is_direct_call;
 
 /// Puts each constant or address that needs a register into one: just before its use, or before the loop if it is dear.
 pub(super) fn load(
@@ -110,61 +110,4 @@ fn unloaded(
         }
     }
     positions
-}
-
-/// Gives a value its own copy for a loop that needs it in one register, if it arrives in another. regalloc2 would split
-/// the value at its first such use, inside the loop.
-pub(super) fn copy_pinned(
-    f: &mut Function,
-    flow: &Flow,
-    machine: &dyn Machine,
-    conventions: &dyn Conventions,
-    pins: &Pins,
-) {
-    struct Pinned {
-        value: Value,
-        reg: Reg,
-        /// Dominates every use, and is outside their loops.
-        home: Block,
-        uses: SmallVec<[(Inst, usize); 16]>,
-        is_in_loop: bool,
-    }
-    if !flow.has_loops() {
-        return;
-    }
-    let mut all: Vec<Pinned> = Vec::new();
-    for (block, inst) in f.layout.iter().flat_map(|&block| f[block].insts.iter().map(move |&inst| (block, inst))) {
-        let Op::Machine(opcode) = f[inst].op else { continue };
-        let row = machine.row(opcode);
-        for (at, operand) in row.placed_args() {
-            let (Operand::Reg(_, Constraint::Fixed(reg)), value) = (operand, f[inst].args[at]) else { continue };
-            let arrives_in =
-                f[f.entry()].params.iter().position(|&param| param == value).map(|index| pins.entry[index]);
-            let is_overwritten = row
-                .results
-                .iter()
-                .any(|result| matches!(*result, Operand::Reg(_, Constraint::Fixed(same)) if same == reg));
-            if is_overwritten || arrives_in.is_none_or(|arrives_in| arrives_in == reg) {
-                continue;
-            }
-            let known = all.iter().position(|known| (known.value, known.reg) == (value, reg)).unwrap_or_else(|| {
-                all.push(Pinned { value, reg, home: block, uses: SmallVec::new(), is_in_loop: false });
-                all.len() - 1
-            });
-            all[known].home = flow.common_dominator(all[known].home, block);
-            all[known].is_in_loop |= flow.depth(block) > 0;
-            all[known].uses.push((inst, at));
-        }
-    }
-    for Pinned { value, mut home, uses, .. } in all.into_iter().filter(|pinned| pinned.is_in_loop) {
-        while flow.depth(home) > 0 {
-            home = flow.dominator(home).expect("the entry is in no loop");
-        }
-        let ty = f.ty(value);
-        let mut out = Sequence::new(f, f.place);
-        let copy = out.emit(conventions.copy(value, ty, ty), &[ty]);
-        // First, so that the register it arrives in is free for others.
-        f[home].insts.insert(0, copy);
-        uses.into_iter().for_each(|(inst, at)| f[inst].args[at] = f.result(copy));
-    }
 }

@@ -4,6 +4,7 @@
 
 mod calls;
 mod constants;
+mod pinned;
 mod rewrite;
 mod view;
 
@@ -48,7 +49,7 @@ fn allocate_function(
     f.layout = flow.nested_order();
     let pins = calls::lower(f, conventions, cx.symbols, cx.traits())?;
     constants::load(f, &flow, machine, conventions, cx.symbols);
-    constants::copy_pinned(f, &flow, machine, conventions, &pins);
+    pinned::separate(f, &flow, machine, conventions, &pins);
     let view =
         view::View::new(f, &flow, machine, conventions, &pins, [conventions.allocatable(f, reserved)?, reserved]);
     ALLOCATOR.with_borrow_mut(|allocator| {

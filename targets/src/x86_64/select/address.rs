@@ -1,7 +1,7 @@
 //! Addressing modes, loads and stores.
 
 use flagmir_mir::target::Conventions;
-use flagmir_mir::{Emit, Inst, InstData, Op, Type, Value, Values};
+use flagmir_mir::{Effects, Emit, Inst, InstData, Op, Type, Value, Values};
 
 use super::Selector;
 use crate::x86_64::registers::CF;
@@ -78,37 +78,42 @@ impl Selector<'_, '_> {
         self.make(Mn::And.key(Size::D, Form::Ri), &[loaded, one], ty)
     }
 
-    /// Does a load, an operation on it and the store back as one instruction.
-    fn modify_in_place(&mut self, store: Inst) -> Option<()> {
-        let (f, [value, pointer]) = (self.f(), self.f().args(store));
-        let change = self.s.local_producer(value).filter(|_| self.s.has_one_use(value) && !f[store].volatile)?;
+    /// The operation between a load and a store back to the same place, if one instruction can do all three.
+    fn change_in_place(&self, store: Inst) -> Option<Inst> {
+        let (f, value) = (self.f(), self.f().arg(store, 0));
+        let is_plain = self.s.has_one_use(value) && !f[store].volatile && matches!(f.ty(value), Type::Int(8..));
+        let change = self.s.local_producer(value).filter(|_| is_plain)?;
+        let has_form = match f[change].op {
+            // ADCX and ADOX have no such form, and an addition may need them.
+            Op::AddC => self.x86.level < Level::Adx,
+            op => matches!(op, Op::Add | Op::Sub | Op::SubB | Op::And | Op::Or | Op::Xor),
+        };
+        let between = self.s.since(change);
+        let can_rise = between.len() <= 8 && between.iter().all(|&inst| f[inst].effects(None) == Effects::Pure);
+        (has_form && can_rise).then(|| self.other_operand(change, store)).flatten().map(|_| change)
+    }
+
+    /// The operand that is applied to what the store overwrites.
+    fn other_operand(&self, change: Inst, store: Inst) -> Option<Value> {
+        let (f, [a, b]) = (self.f(), self.f().args(change));
+        let is_same_place = |load| (f.arg(load, 0), f[load].offset) == (f.arg(store, 1), f[store].offset);
+        let is_old = |operand| self.s.foldable_load(operand).is_some_and(is_same_place);
+        if is_old(a) { Some(b) } else { (f[change].op.commutes() && is_old(b)).then_some(a) }
+    }
+
+    pub(super) fn modify_in_place(&mut self, change: Inst, store: Inst) {
+        let (f, other) = (self.f(), self.other_operand(change, store).expect("the store found it"));
         let carry_in = f[change].args.get(2).map(|&bit| f.resolve(bit)).filter(|&bit| !f.is_zero(bit));
         let mn = match (f[change].op, carry_in) {
-            _ if !matches!(f.ty(value), Type::Int(8..)) => return None,
             (Op::AddC, Some(_)) => Mn::Adc,
             (Op::SubB, Some(_)) => Mn::Sbb,
             (Op::Add | Op::AddC, _) => Mn::Add,
             (Op::Sub | Op::SubB, _) => Mn::Sub,
             (Op::And, _) => Mn::And,
             (Op::Or, _) => Mn::Or,
-            (Op::Xor, _) => Mn::Xor,
-            _ => return None,
+            _ => Mn::Xor,
         };
-        let is_old = |operand| {
-            self.s
-                .foldable_load(operand)
-                .is_some_and(|load| (f.arg(load, 0), f[load].offset) == (pointer, f[store].offset))
-        };
-        let [a, b] = f.args(change);
-        let other = if is_old(a) { b } else { Some(a).filter(|_| f[change].op.commutes() && is_old(b))? };
-        let carry_out = f[change].results.get(1).copied();
-        let reads_carry = |&inst: &Inst| f[inst].args.iter().any(|&arg| Some(f.resolve(arg)) == carry_out);
-        // ADCX and ADOX have no such form, and an addition may need them.
-        let may_need_of = f[change].op == Op::AddC && self.x86.level >= Level::Adx;
-        if may_need_of || self.s.since(change).len() > 8 || self.s.since(change).iter().any(reads_carry) {
-            return None;
-        }
-        let size = Size::of(f.ty(value));
+        let (size, carry_out) = (Size::of(f.ty(other)), f[change].results.get(1).copied());
         let (form, other) = self.immediate(other).map_or((Form::Mr, other), |constant| (Form::Mi, constant));
         let operands: Values = [other].into_iter().chain(carry_in.map(|bit| self.carry(bit))).collect();
         let data = self.address_of(store).between(mn.key(size, form), &[], &operands);
@@ -118,14 +123,13 @@ impl Selector<'_, '_> {
             let bit = flags::save(&mut self.s.out, flag, false);
             self.s.out.f.replace(carry_out, bit);
         }
-        Some(())
     }
 
     pub(super) fn store(&mut self, inst: Inst) {
         let [value, pointer] = self.f().args(inst);
         let ty = self.f().ty(value);
-        if self.modify_in_place(inst).is_some() {
-            return;
+        if let Some(change) = self.change_in_place(inst) {
+            return self.s.defer_to(change);
         }
         let data = match self.immediate(value) {
             Some(constant) => {

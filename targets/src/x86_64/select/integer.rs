@@ -52,7 +52,14 @@ impl Selector<'_, '_> {
             }
         }
         let [mut a, mut b] = self.commuted(a, b);
-        if Size::of(ty) == size && self.s.foldable_load(b).is_some() {
+        // A counter that the block's branch tests for zero can set the flag itself.
+        let f = self.f();
+        let is_tested = self.s.terminator_arg().and_then(|bit| f.producer(bit)).is_some_and(|test| {
+            matches!(f[test].op, Op::ICmp(IntCond::Eq | IntCond::Ne))
+                && f.arg(test, 0) == sum
+                && f.is_zero(f[test].args[1])
+        });
+        if Size::of(ty) == size && (is_tested || self.s.foldable_load(b).is_some()) {
             let data = self.binary(Mn::Add, size, [a, b], &[]);
             return self.s.out.make(data, ty);
         }

@@ -43,6 +43,10 @@ impl Selector<'_, '_> {
         if let Some(operation) = VectorOp::of(self.f(), inst) {
             return self.select_vector(inst, operation);
         }
+        if let Some(store) = self.s.deferred() {
+            self.modify_in_place(inst, store);
+            return Ok(None);
+        }
         let f = self.f();
         let (op, ty) = (f[inst].op, f[inst].results.first().map_or(Type::I64, |&result| f.ty(result)));
         let arg = |index: usize| f[inst].args.get(index).copied();
