@@ -30,7 +30,7 @@ fn carries_in_flags(report: &Report, function: &str) -> Option<usize> {
 }
 
 fn chains(kernel: Kernel) -> usize {
-    if matches!(kernel, Kernel::AddMul1 | Kernel::SubMul1 | Kernel::Mul) { 2 } else { 1 }
+    if matches!(kernel, Kernel::AddMul1 | Kernel::Mul) { 2 } else { 1 }
 }
 
 #[test]

@@ -148,7 +148,7 @@ fn closes(f: &Function, flow: &Flow, block: Block) -> bool {
 }
 
 fn copy_short_returns(f: &mut Function) {
-    const MOST_INSTRUCTIONS: usize = 6;
+    const MOST_INSTRUCTIONS: usize = 8;
     for at in 0..f.layout.len() {
         let (block, jump) = (f.layout[at], f.terminator(f.layout[at]));
         let Some(edge) = f[block].edges.first().filter(|_| f[jump].op == Op::Jump).cloned() else { continue };
