@@ -192,7 +192,9 @@ impl Chains<'_> {
         let destination =
             self.destinations.get(&f[last].results[1]).filter(|_| column.adders.len() > 1).map(|&(total, _)| total);
         self.insertions.before(f, last, |out| column.rebuild(out));
-        let Some((&total, (home, terms))) = destination.and_then(|total| self.totals.get_key_value(&total)) else { return };
+        let Some((&total, (home, terms))) = destination.and_then(|total| self.totals.get_key_value(&total)) else {
+            return;
+        };
         let again = self.insertions.before(f, *home, |out| {
             let fresh = |&term: &Term| match out
                 .f
@@ -325,7 +327,7 @@ impl Chains<'_> {
                 )
             });
             super::take_over(f, again, whole);
- self.totals.remove(&again);
+            self.totals.remove(&again);
             add_param(f, ty, [first, next])
         });
         let bits: SmallVec<[Value; 2]> = high.flags[high.flags.len() - count..]

@@ -4,9 +4,12 @@
 use cranelift_entity::SecondaryMap;
 use flagmir_mir::analysis::Flow;
 use flagmir_mir::target::Machine;
-use flagmir_mir::{Block, Function, Inst, Op, Result, ValueMap};
+use flagmir_mir::{Block, Edge, Function, Inst, Op, Result, ValueMap};
+use smallvec::SmallVec;
 
 use crate::{Context, Goal};
+
+const CACHE_LINE: u16 = 64;
 
 pub fn layout(f: &mut Function, cx: &mut Context) -> Result<()> {
     share_equal_edge_blocks(f);
@@ -18,6 +21,11 @@ pub fn layout(f: &mut Function, cx: &mut Context) -> Result<()> {
             let size = flow[this].blocks.iter().map(|&block| f[block].insts.len()).sum();
             f[flow[this].header].align =
                 cx.settings.tuning.alignment.unwrap_or_else(|| cx.machine().loop_alignment(size));
+        }
+        // A short call of a carry loop is mostly fetching, so it should not depend on where the function lands.
+        if flow.loops().any(|this| !f[flow[this].header].params.is_empty() && f[flow[this].header].align > 0) {
+            let entry = f.entry();
+            f[entry].align = CACHE_LINE;
         }
         add_stepping_stones(f, cx.machine());
         copy_short_returns(f);
@@ -94,8 +102,10 @@ fn skip_empty_blocks(f: &mut Function) {
 fn odds(f: &Function, flow: &Flow, from: Block, edge: usize) -> f32 {
     let to = f[from].edges[edge].to;
     let enters_loop = |block: Block| f[block].edges.iter().any(|edge| flow.depth(edge.to) > flow.depth(from));
+    let rejoins = |side: &Edge, join: Block| matches!(f[side.to].edges[..], [Edge { to, .. }] if to == join);
     let base = match () {
         _ if flow.loop_of(from).is_some_and(|this| !flow.contains(this, to)) => 0.125,
+        _ if f[from].edges.iter().any(|side| rejoins(side, to)) => 0.7,
         _ if flow.depth(to) > flow.depth(from) || enters_loop(to) => 3.0,
         _ if f[to].edges.is_empty() => 0.6,
         _ => 1.0,
@@ -149,22 +159,24 @@ fn closes(f: &Function, flow: &Flow, block: Block) -> bool {
 
 fn copy_short_returns(f: &mut Function) {
     const MOST_INSTRUCTIONS: usize = 8;
+    let jumps_to = |f: &Function, block: Block| (f[f.terminator(block)].op == Op::Jump).then(|| f[block].edges[0].to);
     for at in 0..f.layout.len() {
-        let (block, jump) = (f.layout[at], f.terminator(f.layout[at]));
-        let Some(edge) = f[block].edges.first().filter(|_| f[jump].op == Op::Jump).cloned() else { continue };
-        if f.layout.get(at + 1) == Some(&edge.to)
-            || !f[edge.to].edges.is_empty()
-            || f[edge.to].insts.len() > MOST_INSTRUCTIONS
-        {
+        let block = f.layout[at];
+        let first = jumps_to(f, block).filter(|to| f.layout.get(at + 1) != Some(to));
+        let path: SmallVec<[Block; 3]> = std::iter::successors(first, |&on| jumps_to(f, on)).take(3).collect();
+        let size: usize = path.iter().map(|&on| f[on].insts.len() - 1).sum();
+        if path.last().is_none_or(|&last| !f[last].edges.is_empty()) || size >= MOST_INSTRUCTIONS {
             continue;
         }
-        let mut map = ValueMap::default();
-        f[edge.to].params.iter().zip(&edge.args).for_each(|(&param, &arg)| map.set(param, arg));
-        f[block].insts.pop();
-        f[block].edges.clear();
-        for position in 0..f[edge.to].insts.len() {
-            let copy = f.copy_inst(f[edge.to].insts[position], &mut map);
-            f[block].insts.push(copy);
+        let (mut map, mut edge) = (ValueMap::default(), f[block].edges.pop());
+        while let Some(Edge { to, args }) = edge {
+            f[to].params.iter().zip(args).for_each(|(&param, arg)| map.set(param, map.get(arg)));
+            f[block].insts.pop();
+            for position in 0..f[to].insts.len() {
+                let copy = f.copy_inst(f[to].insts[position], &mut map);
+                f[block].insts.push(copy);
+            }
+            edge = f[to].edges.first().cloned();
         }
     }
 }
