@@ -37,6 +37,8 @@ pub struct LoopData {
     pub is_innermost: bool,
     /// In reverse postorder, those of inner loops included.
     pub blocks: SmallVec<[Block; 4]>,
+    /// The span of this loop and those inside it in a preorder of the nests.
+    nest: (u32, u32),
 }
 
 const UNREACHED: u32 = u32::MAX;
@@ -158,7 +160,8 @@ impl Flow {
             if pending.is_empty() {
                 continue;
             }
-            let data = LoopData { header, parent: None, depth: 1, is_innermost: true, blocks: SmallVec::new() };
+            let data =
+                LoopData { header, parent: None, depth: 1, is_innermost: true, blocks: SmallVec::new(), nest: (0, 1) };
             let this = self.loops.push(data);
             self.nodes[header.index()].innermost = this.into();
             while let Some(mut block) = pending.pop() {
@@ -167,6 +170,9 @@ impl Flow {
                     Some(inner) => {
                         self.loops[inner].parent = Some(this);
                         self.loops[this].is_innermost = false;
+                        // Until the end, a span is relative to its parent's.
+                        let (start, size) = (self.loops[this].nest.1, self.loops[inner].nest.1);
+                        (self.loops[inner].nest, self.loops[this].nest.1) = ((start, start + size), start + size);
                         block = self.loops[inner].header;
                     }
                     None => self.nodes[block.index()].innermost = this.into(),
@@ -174,8 +180,13 @@ impl Flow {
                 pending.extend(self.predecessors(block).iter().map(|from| from.block));
             }
         }
+        let mut outermost_end = 0;
         for this in self.loops.keys().rev() {
-            self.loops[this].depth = self.loops[this].parent.map_or(1, |parent| self.loops[parent].depth + 1);
+            let LoopData { parent, nest: (start, end), .. } = self.loops[this];
+            let (depth, base) =
+                parent.map_or((0, outermost_end), |parent| (self.loops[parent].depth, self.loops[parent].nest.0));
+            outermost_end = outermost_end.max(base + end);
+            (self.loops[this].depth, self.loops[this].nest) = (depth + 1, (base + start, base + end));
         }
         for &block in &self.order {
             let mut next = self.nodes[block.index()].innermost.expand();
@@ -218,6 +229,11 @@ impl Flow {
         self.node(block).dominator.expand()
     }
 
+    /// The block's position in a preorder of the dominator tree.
+    pub(crate) fn preorder(&self, block: Block) -> u32 {
+        self.node(block).subtree.0
+    }
+
     /// Every block dominates itself.
     #[inline]
     pub fn dominates(&self, above: Block, below: Block) -> bool {
@@ -258,7 +274,8 @@ impl Flow {
     }
 
     pub fn contains(&self, this: Loop, block: Block) -> bool {
-        self.loop_of(block).is_some_and(|inner| self.enclosing(inner).any(|outer| outer == this))
+        let (start, end) = self.loops[this].nest;
+        self.loop_of(block).is_some_and(|inner| (start..end).contains(&self.loops[inner].nest.0))
     }
 
     /// Whether a value is defined outside the loop.
