@@ -34,13 +34,10 @@ enum Name<'a> {
 impl<'a> Name<'a> {
     #[inline]
     fn parse(cursor: &mut Cursor<'a>) -> Result<Self> {
-        let is_numeric = cursor.peek().is_ascii_digit();
-        let text = cursor.bare_name()?;
-        Ok(if is_numeric && let Ok(number) = text.parse::<u32>() {
-            Name::Number(number as usize)
-        } else {
-            Name::Text(text)
-        })
+        match cursor.small_number() {
+            Some(number) => Ok(Name::Number(number as usize)),
+            None => cursor.bare_name().map(Name::Text),
+        }
     }
 }
 

@@ -19,6 +19,11 @@ impl Literal {
     /// Reads a literal of this type, if one is next.
     #[inline]
     pub fn parse(cursor: &mut Cursor, ty: Type) -> Option<Literal> {
+        if ty.is_int()
+            && let Some(number) = cursor.small_number()
+        {
+            return Some(Literal::Small(number.into()));
+        }
         let word = cursor.peek_word();
         if ty.is_float() {
             return float_bits(cursor, ty).map(|bits| Literal::Small(bits.into()));

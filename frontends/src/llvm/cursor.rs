@@ -41,7 +41,7 @@ impl<'a> Cursor<'a> {
     /// The next byte, or 0 at the end.
     #[inline]
     pub fn peek(&self) -> u8 {
-        self.rest().first().copied().unwrap_or(0)
+        self.text.as_bytes().get(self.at).copied().unwrap_or(0)
     }
 
     pub fn is_at_end(&self) -> bool {
@@ -60,17 +60,32 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn place(&self) -> Place {
-        Place::new(self.line, self.text[self.line_start..self.at].chars().count() as u32 + 1)
+        // Only spaces come before a line's first token.
+        let before = if self.starts_line && !self.is_at_end() {
+            self.at - self.line_start
+        } else {
+            self.text[self.line_start..self.at].chars().count()
+        };
+        Place::new(self.line, before as u32 + 1)
     }
 
     /// Moves over `length` bytes, and then over spaces and comments.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, length: usize) {
         self.at += length;
         self.starts_line = false;
+        self.at += usize::from(self.peek() == b' ');
+        if self.peek() <= b' ' || self.peek() == b';' {
+            self.skip_spaces();
+        }
+    }
+
+    fn skip_spaces(&mut self) {
         loop {
             match self.peek() {
-                b' ' | b'\t' | b'\r' => self.at += 1,
+                b' ' | b'\t' | b'\r' => {
+                    self.at += self.rest().iter().skip(1).take_while(|&&byte| byte == b' ').count() + 1
+                }
                 b'\n' => self.pass_newline(),
                 b';' => self.at += self.rest_of_line().len(),
                 _ => return,
@@ -83,7 +98,7 @@ impl<'a> Cursor<'a> {
         (self.line, self.line_start, self.starts_line) = (self.line + 1, self.at, true);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
         let is_next = self.peek() == byte;
         if is_next {
@@ -92,9 +107,14 @@ impl<'a> Cursor<'a> {
         is_next
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect(&mut self, byte: u8) -> Result<()> {
-        if self.eat(byte) { Ok(()) } else { Err(self.expected(&format!("`{}`", byte as char))) }
+        if self.eat(byte) { Ok(()) } else { Err(self.expected_byte(byte)) }
+    }
+
+    #[cold]
+    fn expected_byte(&self, byte: u8) -> Error {
+        self.expected(&format!("`{}`", byte as char))
     }
 
     /// Takes a comma, unless it leads to an instruction's metadata.
@@ -149,6 +169,23 @@ impl<'a> Cursor<'a> {
         let number = word.parse().map_err(|_| self.expected("a number in range"))?;
         self.pass(word);
         Ok(number)
+    }
+
+    /// Takes a word that is a number of a few digits, as most names and constants are.
+    #[inline]
+    pub fn small_number(&mut self) -> Option<u32> {
+        let mut number = 0;
+        for (length, &byte) in self.rest().iter().enumerate().take(10) {
+            match byte {
+                b'0'..=b'9' if length < 9 => number = number * 10 + u32::from(byte - b'0'),
+                _ if length == 0 || IN_WORD[usize::from(byte)] => break,
+                _ => {
+                    self.advance(length);
+                    return Some(number);
+                }
+            }
+        }
+        None
     }
 
     /// What is between quotes, still escaped.

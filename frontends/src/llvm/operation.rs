@@ -77,11 +77,15 @@ impl Reader<'_> {
     pub fn skip_flags(&mut self) -> bool {
         let mut is_disjoint = false;
         loop {
+            // Most instructions go straight on to `ptr` or an integer's type.
+            if self.cursor.peek() == b'p' || self.cursor.peek() == b'i' && !self.cursor.eat_word("inbounds") {
+                return is_disjoint;
+            }
             let word = self.cursor.peek_word();
             match word {
                 "disjoint" => is_disjoint = true,
-                "nuw" | "nsw" | "nusw" | "exact" | "inbounds" | "nneg" | "samesign" | "fast" | "nnan" | "ninf"
-                | "nsz" | "arcp" | "contract" | "afn" | "reassoc" => {}
+                "nuw" | "nsw" | "nusw" | "exact" | "nneg" | "samesign" | "fast" | "nnan" | "ninf" | "nsz" | "arcp"
+                | "contract" | "afn" | "reassoc" => {}
                 _ => return is_disjoint,
             }
             self.cursor.pass(word);
