@@ -7,8 +7,10 @@ use flagmir_mir::{Block, Edge, Function, Value, ValueMap, Variable};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::Context;
+
 /// Each value that a block defines.
-fn definitions(f: &Function, block: Block) -> impl Iterator<Item = Value> {
+pub(super) fn definitions(f: &Function, block: Block) -> impl Iterator<Item = Value> {
     f[block].params.iter().chain(f[block].insts.iter().flat_map(|&inst| &f[inst].results)).copied()
 }
 
@@ -75,7 +77,7 @@ impl Duplicates {
     }
 
     /// Mends all uses, and drops unreachable blocks.
-    pub fn finish(mut self, f: &mut Function) {
+    pub fn finish(mut self, f: &mut Function, cx: &mut Context) {
         f.apply_replacements();
         let mut strays = SmallVec::<[Value; 8]>::new();
         let mut reads = FxHashMap::default();
@@ -92,7 +94,7 @@ impl Duplicates {
                 f.rewrite_uses_in(block, |_, value| *reads.get(&value).unwrap_or(&value));
             }
         }
-        self.variables.finish(f);
+        self.variables.finish_with(f, &cx.flow(f));
     }
 }
 

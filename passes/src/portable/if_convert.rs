@@ -9,7 +9,7 @@
 //! ```
 
 use flagmir_mir::analysis::Flow;
-use flagmir_mir::{Block, Edge, Emit, Function, Inst, Op, Result, Sequence, Type, Value, Values};
+use flagmir_mir::{Block, Edge, Emit, Function, Inst, IntCond, Op, Result, Sequence, Type, Value, Values};
 use smallvec::SmallVec;
 
 use super::simplify::tidy_blocks;
@@ -86,6 +86,9 @@ impl Diamond {
             (_, Some(second)) if second.onward.to == taken.to => [Arm::direct(taken), second],
             _ => return None,
         };
+        if is_tag(f, [&first.onward, &second.onward]) {
+            return None;
+        }
         let mut this = Self { steps: SmallVec::new(), edges: [first.onward, second.onward], cost: 0 };
         let is_store = |&inst: &Inst| f[inst].op == Op::Store;
         if first.insts.iter().copied().filter(is_store).count() != second.insts.iter().copied().filter(is_store).count()
@@ -184,6 +187,19 @@ impl Diamond {
         });
         f.set_jump(block, Edge { to: self.edges[0].to, args });
     }
+}
+
+/// Whether the join at once tests which way it was entered, by a constant tag or a null pointer. Threading the jumps
+/// then removes the choice altogether.
+fn is_tag(f: &Function, edges: [&Edge; 2]) -> bool {
+    let (join, terminator) = (edges[0].to, f.terminator(edges[0].to));
+    let Some(&tested) = f[terminator].args.first().filter(|_| f[join].edges.len() > 1) else { return false };
+    let is_test = |&inst: &Inst| matches!(f[inst].op, Op::Trunc | Op::ICmp(IntCond::Eq | IntCond::Ne));
+    let tested = f.producer(tested).filter(is_test).map_or(tested, |test| f.arg(test, 0));
+    f[join].params.iter().position(|&param| param == tested).is_some_and(|index| {
+        let constants = edges.iter().filter(|edge| f.signed(edge.args[index]).is_some()).count();
+        constants == 2 || (constants == 1 && f.ty(tested) == Type::Ptr)
+    })
 }
 
 fn words(cx: &Context, ty: Type) -> u32 {

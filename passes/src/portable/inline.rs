@@ -29,12 +29,16 @@ const LARGEST_CALLER: usize = 20_000;
 /// The same for its slots, in bytes, since it may be recursive.
 const LARGEST_FRAME: u64 = 8 << 10;
 
+const MAX_ROUNDS: usize = 3;
+
 /// A function that has had its own calls inlined.
 #[derive(Clone, Copy)]
 struct Finished {
     index: usize,
     size: usize,
     frame_bytes: u64,
+    /// It calls other functions, and not itself.
+    has_calls: bool,
 }
 
 pub fn inline(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
@@ -118,17 +122,27 @@ fn inline_calls(functions: &mut [Function], cx: &mut Context) -> Result<()> {
     let references = References::new(functions, cx.symbols);
     let mut finished = SecondaryMap::<Symbol, Option<Finished>>::new();
     for &index in &references.callees_first {
-        let calls = choose_calls(functions, index, &finished, &references, cx);
-        // Last first, so that splitting a block leaves the earlier positions as they are.
-        for &(block, position, callee) in calls.iter().rev() {
-            let [caller, callee] = functions.get_disjoint_mut([index, callee]).expect("a caller is not finished");
-            inline_call(caller, block, position, callee, cx);
+        let mut has_grown = false;
+        // The calls that an inlined wrapper brings along are judged again, in their new place.
+        for _ in 0..MAX_ROUNDS {
+            let calls = choose_calls(functions, index, &finished, &references, cx);
+            // Last first, so that splitting a block leaves the earlier positions as they are.
+            for &(block, position, callee) in calls.iter().rev() {
+                let [caller, callee] =
+                    functions.get_disjoint_mut([index, callee.index]).expect("a caller is not finished");
+                inline_call(caller, block, position, callee, cx);
+            }
+            has_grown |= !calls.is_empty();
+            if !calls.iter().any(|(.., callee)| callee.has_calls) {
+                break;
+            }
         }
         let f = &mut functions[index];
-        let is_visible = cx.symbols[f.symbol].linkage != Linkage::Private;
-        let may_be_small = !f.slots.is_empty() || f.insts.len() <= 3 * SMALL_IN_LOOP;
-        if !calls.is_empty() && may_be_small && references.uses[f.symbol] > u32::from(is_visible) {
-            // Its own callers judge it by its size, so that must be the real one.
+        if references.uses[f.symbol] == u32::from(cx.symbols[f.symbol].linkage != Linkage::Private) {
+            continue;
+        }
+        // Its callers judge it by its size, so that must be the real one.
+        if has_grown && (!f.slots.is_empty() || f.insts.len() <= 3 * SMALL_IN_LOOP) {
             simplify(f, cx)?;
             if !f.slots.is_empty() {
                 promote(f, cx)?;
@@ -137,20 +151,24 @@ fn inline_calls(functions: &mut [Function], cx: &mut Context) -> Result<()> {
         }
         cx.ordered_flow(f);
         if f.inline != Inline::Never && cx.symbols[f.symbol].linkage != Linkage::Weak {
-            finished[f.symbol] = Some(Finished { index, size: f.all_insts().count(), frame_bytes: frame_bytes(f) });
+            let is_recursive = |inst: Inst| matches!(f.def(f[inst].args[0]), Def::Symbol(callee) if callee == f.symbol);
+            let calls = || f.all_insts().filter(|&inst| matches!(f[inst].op, Op::Call(_)));
+            let has_calls = calls().next().is_some() && !calls().any(is_recursive);
+            finished[f.symbol] =
+                Some(Finished { index, size: f.all_insts().count(), frame_bytes: frame_bytes(f), has_calls });
         }
     }
     Ok(())
 }
 
-/// The block, the position and the callee's index of each call to inline.
+/// The block, the position and the callee of each call to inline.
 fn choose_calls(
     functions: &[Function],
     caller: usize,
     finished: &SecondaryMap<Symbol, Option<Finished>>,
     references: &References,
     cx: &mut Context,
-) -> Vec<(Block, usize, usize)> {
+) -> Vec<(Block, usize, Finished)> {
     let f = &functions[caller];
     let flow = cx.flow(f);
     let (mut size, mut frame) = (f.all_insts().count(), frame_bytes(f));
@@ -181,7 +199,7 @@ fn choose_calls(
                 && (callee.frame_bytes == 0 || frame + callee.frame_bytes <= LARGEST_FRAME * u64::from(room));
             if given.has_types_of(wanted) && roles_agree && callee.size <= largest && fits {
                 (size, frame) = (size + callee.size, frame + callee.frame_bytes);
-                calls.push((block, position, callee.index));
+                calls.push((block, position, callee));
             }
         }
     }

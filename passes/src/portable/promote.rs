@@ -30,7 +30,7 @@ pub fn promote(f: &mut Function, cx: &mut Context) -> Result<()> {
         if f.slots.is_empty() {
             break;
         }
-        cx.ordered_flow(f);
+        let flow = cx.ordered_flow(f);
         let mut promoter = Promoter::new(f, cx);
         let has_work = f.slots.keys().any(|slot| !promoter.pinned.contains(slot));
         if !has_work {
@@ -41,7 +41,7 @@ pub fn promote(f: &mut Function, cx: &mut Context) -> Result<()> {
             let block = f.layout[at];
             Sequence::rebuild(f, block, |out, inst| promoter.rewrite(out, block, inst));
         }
-        promoter.variables.finish(f);
+        promoter.variables.finish_with(f, &flow);
         f.remove_dead_code(None);
         keep_slots(f, &promoter.pinned);
     }

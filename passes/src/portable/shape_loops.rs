@@ -40,7 +40,7 @@ pub fn shape_loops(f: &mut Function, cx: &mut Context) -> Result<()> {
         let (entry, _) = flow.entry_and_latch(this).expect("a shaped loop has one of each");
         entry.edge_mut(f).to = guard;
     }
-    duplicates.finish(f);
+    duplicates.finish(f, cx);
     tidy_blocks(f, cx);
     add_preheaders_and_latches(f, cx);
     Ok(())

@@ -52,7 +52,7 @@ pub fn thread_jumps(f: &mut Function, cx: &mut Context) -> Result<()> {
             f.set_jump(copy, f[copy].edges[group[0].1].clone());
             group.iter().for_each(|(.., from)| from.edge_mut(f).to = copy);
         }
-        duplicates.finish(f);
+        duplicates.finish(f, cx);
         f.remove_dead_code(None);
         tidy_blocks(f, cx);
     }
@@ -76,6 +76,9 @@ fn decided_edge(f: &Function, flow: &Flow, block: Block, from: Entry) -> Option<
     }
     let (question, constant) = match on_entry(tested) {
         Some(condition) => (Question::of(f, condition), f.signed(condition).map(|number| number != 0)),
+        None if let Some([tag]) = f.made_by(tested, Op::Trunc) => {
+            return Some(usize::from(f.signed(on_entry(tag)?)? & 1 == 0));
+        }
         None => {
             let compare = f.producer(tested)?;
             let Op::ICmp(cond) = f[compare].op else { return None };

@@ -7,7 +7,7 @@ use flagmir_testkit::random::MockTarget;
 
 use crate::support::{run, run_on};
 
-fn read(text: &str) -> Module {
+pub fn read(text: &str) -> Module {
     let text = text.replace('|', "\n");
     parse(&text, &|name, _| bail!("there is no target `{name}`")).unwrap_or_else(|error| panic!("{text}\n{error}"))
 }
@@ -235,4 +235,24 @@ fn division_stays_where_the_target_has_no_high_product() {
     let target = MockTarget::default().supporting(|op, ty| (op, ty) != (Op::UMulW, Type::I64));
     run_on(target, Settings::default(), &["divide"], &mut module).unwrap();
     assert!(module.to_string().contains("udiv"));
+}
+
+#[test]
+fn a_tag_is_threaded_and_not_selected() {
+    becomes(
+        &["if-convert", "thread-jumps", "simplify"],
+        "branch %c, a, test(0, 0)|a:|%n = add i64 %x, 1|jump test(1, %n)|test(i8 %tag, i64 %v):|%t = trunc i8 %tag to i1|\
+         branch %t, yes, no|yes:|return %v|no:|trap",
+        "branch %c, a, no|a:|%n = add i64 %x, 1|return %n|no:|trap",
+    );
+}
+
+#[test]
+fn the_carried_operand_goes_last_unless_the_partial_sum_is_used() {
+    let summing = |sums: &str| {
+        format!("jump body(0)|body(i64 %s):|%a = load i64 [%p]|{sums}|branch %c, body(%n), out|out:|return %n")
+    };
+    let sums = "%t = add i64 %s, %a|%n = add i64 %t, %x";
+    becomes(&["reassociate"], &summing(sums), &summing("%t = add i64 %x, %a|%n = add i64 %s, %t"));
+    stays("reassociate", &summing(&format!("{sums}|store i64 %t, [%q]")));
 }

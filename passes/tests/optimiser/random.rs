@@ -60,6 +60,11 @@ fn thread_jumps() {
 }
 
 #[test]
+fn reassociate() {
+    check(&["shape-loops", "reassociate"]);
+}
+
+#[test]
 fn everything() {
     check(ALL);
 }

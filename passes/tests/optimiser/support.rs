@@ -17,7 +17,9 @@ pub const ALL: &[&str] = &[
     "shape-loops",
     "simplify",
     "reroll",
+    "widen-counters",
     "hoist",
+    "reassociate",
     "divide",
     "simplify",
 ];
@@ -32,6 +34,8 @@ fn pass(name: &'static str) -> Pass {
         "divide" => portable::divide,
         "if-convert" => portable::if_convert,
         "thread-jumps" => portable::thread_jumps,
+        "widen-counters" => portable::widen_counters,
+        "reassociate" => portable::reassociate,
         "reroll" => portable::reroll,
         "inline" => return Pass::module(name, Phase::Portable, portable::inline),
         _ => panic!("there is no pass `{name}`"),

@@ -155,6 +155,15 @@ impl generated::Context for Rewriter<'_> {
         (count >= width).then(|| (count % width) as i128)
     }
 
+    fn narrower(&mut self, ty: Type, by: i128) -> Option<Type> {
+        let bits = i128::from(self.bits(ty)) - by;
+        (by > 0 && matches!(bits, 8 | 16 | 32)).then_some(Type::Int(bits as u16))
+    }
+
+    fn null(&mut self) -> Value {
+        self.f.constant(Type::Ptr, 0)
+    }
+
     fn less(&mut self, a: i128, b: i128) -> Option<Unit> {
         when(a < b)
     }
