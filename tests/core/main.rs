@@ -1,7 +1,11 @@
 //! The compiler as its users call it, from MIR to running code.
 
+mod embedding;
 mod kernels;
+mod look_alikes;
+mod machine_text;
 mod random;
+mod trips;
 
 use flagmir::Compiler;
 
