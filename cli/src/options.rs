@@ -1,5 +1,6 @@
 //! The options that `compile` and `run` share: the input, the target and the passes.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
@@ -61,6 +62,9 @@ pub struct Options {
     /// Print the time that each pass takes to standard error.
     #[arg(long)]
     time_passes: bool,
+    /// How many threads may work on a large input; the output is the same [default: one for each core].
+    #[arg(long, value_name = "COUNT")]
+    threads: Option<NonZero<usize>>,
     /// Verify the code after each pass.
     #[arg(long)]
     verify_each: bool,
@@ -75,6 +79,7 @@ pub struct Job {
 
 impl Options {
     pub fn load(&self, default_cpu: Option<&str>) -> Outcome<Job> {
+        flagmir::mir::parallel::set_threads(self.threads.map_or(0, usize::from));
         let source = Source::read(&self.input)?;
         let (compiler, module) = if Language::of(&self.input).is_some() {
             let compiler = self.compiler(None, default_cpu)?;

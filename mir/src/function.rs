@@ -283,6 +283,17 @@ impl Function {
         self.intern(Def::Symbol(symbol))
     }
 
+    /// Moves the function to a table in which its symbols have other numbers.
+    pub fn renumber_symbols(&mut self, renumber: impl Fn(Symbol) -> Symbol) {
+        for (mut def, value) in std::mem::take(&mut self.named_values) {
+            if let Def::Symbol(symbol) = def {
+                def = Def::Symbol(renumber(symbol));
+                self.values[value].def = def;
+            }
+            self.named_values.insert(def, value);
+        }
+    }
+
     pub fn slot_address(&mut self, slot: Slot) -> Value {
         self.intern(Def::Slot(slot))
     }

@@ -15,6 +15,7 @@ mod function;
 pub mod interp;
 mod module;
 mod op;
+pub mod parallel;
 pub mod ssa;
 pub mod target;
 pub mod text;

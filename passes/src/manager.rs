@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use flagmir_mir::target::Target;
 use flagmir_mir::text::FunctionText;
-use flagmir_mir::{Error, Function, Module, Phase, Result, ensure, verify};
+use flagmir_mir::{
+    Data, Error, Function, Item, Module, Phase, Result, Symbol, SymbolData, Symbols, ensure, parallel, verify,
+};
 
 use crate::{Context, Remark, Settings};
 
@@ -30,7 +32,7 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// An optimisation of one function at a time.
+    /// An optimisation of one function at a time. It may add imports and data to the symbols, but change none.
     pub fn function(
         name: &'static str,
         phase: Phase,
@@ -98,6 +100,15 @@ pub struct Report {
     pub listings: String,
     /// The time of each pass, if [`Pipeline::time_passes`] asked for it.
     pub times: Vec<(&'static str, Duration)>,
+}
+
+impl Report {
+    fn add_time(&mut self, pass: &'static str, time: Duration) {
+        match self.times.iter_mut().find(|(name, _)| *name == pass) {
+            Some((_, total)) => *total += time,
+            None => self.times.push((pass, time)),
+        }
+    }
 }
 
 /// Passes in order. One name may occur several times.
@@ -188,6 +199,40 @@ impl Pipeline {
     }
 }
 
+/// How many values, instructions and blocks a function has had.
+type Size = (usize, usize, usize);
+
+/// Function passes that follow one another.
+#[derive(Clone, Copy)]
+struct Group<'a> {
+    passes: &'a [&'a Pass],
+    checks_flags: bool,
+}
+
+/// Takes over the imports and data that passes have added to a copy of `symbols`, and renumbers their uses.
+fn adopt_symbols(symbols: &mut Symbols, added: Vec<(Symbol, SymbolData)>, functions: &mut [Function]) {
+    let Some(first) = added.first().map(|(symbol, _)| symbol.index()) else { return };
+    let has_pointers = |data: &Data| data.items.iter().any(|item| matches!(item, Item::Address(..)));
+    let adopted = added.iter().map(|(_, entry)| match (symbols.find(entry.name()), &entry.data) {
+        (Some(same), Some(data)) if symbols[same].data != entry.data || data.writable || has_pointers(data) => {
+            symbols.fresh(entry.name())
+        }
+        _ => symbols.declare(entry.name()),
+    });
+    let adopted: Vec<Symbol> = adopted.collect();
+    let renumber = |symbol: Symbol| symbol.index().checked_sub(first).map_or(symbol, |at| adopted[at]);
+    for (symbol, entry) in added {
+        let Some(mut data) = entry.data else { continue };
+        for item in &mut data.items {
+            if let Item::Address(to, _) = item {
+                *to = renumber(*to);
+            }
+        }
+        symbols.define_data(renumber(symbol), entry.linkage, data);
+    }
+    functions.iter_mut().for_each(|f| f.renumber_symbols(renumber));
+}
+
 struct Runner<'a> {
     pipeline: &'a Pipeline,
     module: &'a mut Module,
@@ -208,38 +253,84 @@ impl Runner<'_> {
                 passes.push(pass);
             }
         }
-        let mut tidy_size = SecondaryMap::new();
-        // Each function goes through a whole run of function passes while it is in the cache.
-        for group in passes.chunk_by(|a, b| matches!((&a.body, &b.body), (Body::Function(_), Body::Function(_)))) {
+        let mut tidy_size = SecondaryMap::<_, Size>::new();
+        let mut groups =
+            passes.chunk_by(|a, b| matches!((&a.body, &b.body), (Body::Function(_), Body::Function(_)))).peekable();
+        let mut needs_check = phase == Phase::Physical;
+        while let Some(group) = groups.next() {
             if let Body::Module(body) = &group[0].body {
                 self.apply(group[0].name, group[0].leaves, |cx| body(functions, cx))?;
                 functions.iter_mut().try_for_each(|f| self.settle(group[0], f))?;
                 continue;
             }
-            for f in functions.iter_mut() {
-                for pass in group {
-                    let Body::Function(body) = &pass.body else { unreachable!("a module pass is a group of its own") };
-                    let size = |f: &Function| (f.value_count(), f.insts.len(), f.blocks.len());
-                    if pass.is_cleanup && tidy_size[f.symbol] == size(f) {
-                        continue;
-                    }
-                    let outcome = self.apply(pass.name, pass.leaves, |cx| body(f, cx));
-                    if pass.is_cleanup {
-                        tidy_size[f.symbol] = size(f);
-                    }
-                    outcome.map_err(|error| error.at(f.place).in_function(self.module.symbols[f.symbol].name()))?;
-                    self.settle(pass, f)?;
-                }
-            }
+            let checks_flags = groups.peek().is_none() && std::mem::take(&mut needs_check);
+            let mut sizes: Vec<Size> = functions.iter().map(|f| tidy_size[f.symbol]).collect();
+            self.run_in_batches(Group { passes: group, checks_flags }, functions, &mut sizes)?;
+            functions.iter().zip(sizes).for_each(|(f, size)| tidy_size[f.symbol] = size);
         }
         self.module.phase = phase;
-        // This is no pass, so that nothing can turn it off or come after it.
-        for f in functions.iter().filter(|_| phase == Phase::Physical) {
-            let checked =
-                self.apply("check-flags", phase, |cx| verify::check_flags(f, &cx.flow(f), cx.machine().table()));
-            checked.map_err(|error| error.in_function(self.module.symbols[f.symbol].name()))?;
+        functions.iter().filter(|_| needs_check).try_for_each(|f| self.check_flags(f))
+    }
+
+    /// Each batch works with its own copy of the symbols, and what it adds to them is merged afterwards.
+    fn run_in_batches(&mut self, group: Group, functions: &mut [Function], sizes: &mut [Size]) -> Result<()> {
+        let batches = if functions.len() > 1 { parallel::batches(functions) } else { Vec::new() };
+        if batches.len() <= 1 {
+            return self.run_group(group, functions, sizes);
+        }
+        let (mut functions_left, mut sizes_left) = (functions, sizes);
+        let jobs = batches.iter().filter_map(|batch| {
+            let functions = functions_left.split_off_mut(..batch.len())?;
+            let size = functions.iter().map(|f| f.insts.len()).sum();
+            Some((size, (functions, sizes_left.split_off_mut(..batch.len())?)))
+        });
+        let (pipeline, target, settings, shared) = (self.pipeline, self.target, self.settings, &*self.module);
+        let outcomes = parallel::map(jobs.collect(), |(functions, sizes)| {
+            let module = &mut shared.clone();
+            let mut run = Runner { pipeline, module, target, settings, report: Report::default(), flow: None };
+            run.run_group(group, functions, sizes)?;
+            let added = run.module.symbols.iter().skip(shared.symbols.iter().len());
+            Ok((functions, added.map(|(symbol, entry)| (symbol, entry.clone())).collect(), run.report))
+        });
+        for outcome in outcomes {
+            let (functions, added, report): (_, Vec<_>, Report) = outcome?;
+            adopt_symbols(&mut self.module.symbols, added, functions);
+            self.report.remarks.extend(report.remarks);
+            self.report.listings += &report.listings;
+            report.times.into_iter().for_each(|(pass, time)| self.report.add_time(pass, time));
+        }
+        self.module.phase = group.passes[group.passes.len() - 1].leaves;
+        Ok(())
+    }
+
+    /// Each function goes through all of the group while it is in the cache.
+    fn run_group(&mut self, group: Group, functions: &mut [Function], tidy_sizes: &mut [Size]) -> Result<()> {
+        for (f, tidy_size) in functions.iter_mut().zip(tidy_sizes) {
+            for pass in group.passes {
+                let Body::Function(body) = &pass.body else { unreachable!("a module pass is a group of its own") };
+                let size = |f: &Function| (f.value_count(), f.insts.len(), f.blocks.len());
+                if pass.is_cleanup && *tidy_size == size(f) {
+                    continue;
+                }
+                let outcome = self.apply(pass.name, pass.leaves, |cx| body(f, cx));
+                if pass.is_cleanup {
+                    *tidy_size = size(f);
+                }
+                outcome.map_err(|error| error.at(f.place).in_function(self.module.symbols[f.symbol].name()))?;
+                self.settle(pass, f)?;
+            }
+            if group.checks_flags {
+                self.check_flags(f)?;
+            }
         }
         Ok(())
+    }
+
+    /// This is no pass, so that nothing can turn it off or come after it.
+    fn check_flags(&mut self, f: &Function) -> Result<()> {
+        let check = |cx: &mut Context| verify::check_flags(f, &cx.flow(f), cx.machine().table());
+        let checked = self.apply("check-flags", Phase::Physical, check);
+        checked.map_err(|error| error.in_function(self.module.symbols[f.symbol].name()))
     }
 
     fn apply(
@@ -258,12 +349,7 @@ impl Runner<'_> {
             flow: &mut self.flow,
         })?;
         self.module.phase = leaves;
-        if let Some(start) = start {
-            match self.report.times.iter_mut().find(|(name, _)| *name == pass) {
-                Some((_, total)) => *total += start.elapsed(),
-                None => self.report.times.push((pass, start.elapsed())),
-            }
-        }
+        start.inspect(|start| self.report.add_time(pass, start.elapsed()));
         Ok(())
     }
 

@@ -76,6 +76,7 @@ pub(crate) fn flag_result(f: &Function, inst: Inst, unit: Unit) -> Option<Value>
 }
 
 /// The operands of a call or a return that must be extended to 32 bits: each one's position, and whether by its sign.
+/// Constants wait for the allocator, since text gives them their parameters' types.
 pub(crate) fn narrow_operands(f: &Function, inst: Inst) -> Vec<(usize, bool)> {
     let (first, params) = match f[inst].op {
         Op::Call(signature) => (1, &f[signature].params),
@@ -85,6 +86,7 @@ pub(crate) fn narrow_operands(f: &Function, inst: Inst) -> Vec<(usize, bool)> {
         param.extension != Extension::None
             && param.ty.int_bits().is_some_and(|bits| bits < 32)
             && f.ty(f.arg(inst, at)) == param.ty
+            && f.is_computed(f.arg(inst, at))
     });
     // An `i1` is 0 or 1 in any register.
     narrow.map(|(at, param)| (at, param.extension == Extension::Sign && param.ty != Type::I1)).collect()

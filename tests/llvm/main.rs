@@ -10,4 +10,5 @@ mod libraries;
 mod objects;
 mod programs;
 mod reading;
+mod threads;
 mod tools;

@@ -29,8 +29,10 @@ pub fn module(module: &Module) -> Result<()> {
         let Some(symbol) = module.symbols.get(f.symbol) else { crate::bail!("a function belongs to another module") };
         let is_new = functions.insert(f.symbol) && symbol.data.is_none();
         ensure!(is_new, at f.place, "`@{}` is defined twice", symbol.name());
-        function(f, module).map_err(|error| error.at(f.place).in_function(symbol.name()))?;
     }
+    crate::parallel::map_functions(&module.functions, |f| {
+        function(f, module).map_err(|error| error.at(f.place).in_function(module.symbols[f.symbol].name()))
+    })?;
     for (symbol, data) in module.symbols.iter() {
         let is_usable = !data.name().is_empty() && !data.name().contains('\0');
         ensure!(is_usable, at data.place, "a symbol's name cannot be empty or hold a zero byte");

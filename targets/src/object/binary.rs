@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use flagmir_mir::target::Code;
-use flagmir_mir::{Data, Error, Item, Linkage, Module, Result, Symbol, bail};
+use flagmir_mir::{Data, Error, Item, Linkage, Module, Result, Symbol, bail, parallel};
 use gimli::write::RelocationTarget;
 use object::write::{MachOBuildVersion, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection};
 use object::{
@@ -46,11 +46,11 @@ pub(crate) fn write(architecture: &dyn Architecture, module: &Module) -> Result<
     let text = object.section_id(StandardSection::Text);
     let mut writer = Writer { architecture, module, object, text, symbols: SecondaryMap::new() };
 
-    let mut functions = Vec::with_capacity(module.functions.len());
-    for f in &module.functions {
-        let code = machine.encode(f).map_err(|error| error.at(f.place).in_function(module.symbols[f.symbol].name()))?;
-        functions.push(writer.add_function(f.symbol, code)?);
-    }
+    let codes = parallel::map_functions(&module.functions, |f| {
+        machine.encode(f).map_err(|error| error.at(f.place).in_function(module.symbols[f.symbol].name()))
+    })?;
+    let placed = module.functions.iter().zip(codes).map(|(f, code)| writer.add_function(f.symbol, code));
+    let functions = placed.collect::<Result<Vec<_>>>()?;
     for (symbol, entry) in module.symbols.iter() {
         entry.data.iter().try_for_each(|data| writer.add_data(symbol, data))?;
     }

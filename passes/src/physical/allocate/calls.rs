@@ -4,8 +4,8 @@
 use flagmir_mir::analysis::UseCounts;
 use flagmir_mir::target::{Conventions, Location, Reg, RegSet, Traits};
 use flagmir_mir::{
-    Def, Emit, Function, Inst, InstData, Op, Result, Role, Sequence, SigRef, Signature, SlotKind, Symbols, Type, Value,
-    Values,
+    Def, Emit, Extension, Function, Inst, InstData, Op, Param, Result, Role, Sequence, SigRef, Signature, SlotKind,
+    Symbols, Type, Value, Values,
 };
 use smallvec::SmallVec;
 
@@ -86,6 +86,9 @@ pub(super) fn lower(
                 outcome = lowering.call(out, inst, signature).map_err(|error| error.at(out.place))
             }
             Op::Return => {
+                for at in 0..out.f[inst].args.len() {
+                    out.f[inst].args[at] = extended(out.f, out.f[inst].args[at], out.f.signature.results[at]);
+                }
                 let mut site = Site { args: abi.results.iter().copied().collect(), ..Site::default() };
                 if let Some((reg, pointer)) = abi.returned_pointer.zip(hidden_result) {
                     let pointer = out.f.resolve(pointer);
@@ -132,6 +135,7 @@ impl Lowering<'_> {
             site.args.push(reg);
         };
         for ((param, &value), location) in params.iter().zip(&given[1..]).zip(&abi.params) {
+            let value = extended(out.f, value, *param);
             match (*location, param.role, outgoing) {
                 (Location::Reg(reg), ..) => in_register(value, reg),
                 (Location::Both(reg, copy_reg), ..) => {
@@ -187,6 +191,14 @@ impl Lowering<'_> {
             done += bytes;
         }
         Ok(())
+    }
+}
+
+/// A narrow constant is loaded with zeros above it, so one that the convention extends by its sign is widened here.
+fn extended(f: &mut Function, value: Value, param: Param) -> Value {
+    match (f.signed(value), f.ty(value)) {
+        (Some(constant), Type::I8 | Type::I16) if param.extension == Extension::Sign => f.constant(Type::I32, constant),
+        _ => value,
     }
 }
 
