@@ -1,0 +1,50 @@
+"""Array kernels of the common loop shapes."""
+
+from postpyc import guvectorize, vectorize
+from postpyc.math import exp, sqrt
+from postyp import Array, Float64
+
+
+@vectorize
+def square(x: Float64) -> Float64:
+    return x * x
+
+
+@vectorize
+def gaussian(x: Float64, mu: Float64, sigma: Float64) -> Float64:
+    z: Float64 = (x - mu) / sigma
+    return exp(-0.5 * z * z) / (sigma * 2.5066282746310002)
+
+
+@vectorize
+def huber(x: Float64, delta: Float64) -> Float64:
+    size: Float64 = abs(x)
+    if size <= delta:
+        return 0.5 * x * x
+    return delta * (size - 0.5 * delta)
+
+
+@guvectorize([], "(n),(n)->()")
+def dot(a: Array[Float64], b: Array[Float64], out: Array[Float64]) -> None:
+    total: Float64 = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    out[0] = total
+
+
+@guvectorize([], "(n)->()")
+def norm(a: Array[Float64], out: Array[Float64]) -> None:
+    total: Float64 = 0.0
+    for i in range(len(a)):
+        total += a[i] * a[i]
+    out[0] = sqrt(total)
+
+
+@guvectorize([], "(m,k),(k,n)->(m,n)")
+def matmul(a: Array[Float64], b: Array[Float64], out: Array[Float64]) -> None:
+    for i in range(len(a)):
+        for j in range(len(b[0])):
+            total: Float64 = 0.0
+            for p in range(len(b)):
+                total += a[i][p] * b[p][j]
+            out[i][j] = total
