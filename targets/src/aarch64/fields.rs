@@ -16,6 +16,9 @@ pub(super) enum View {
     Byte,
     /// A vector register with this arrangement, such as `16b`.
     Lanes(&'static str),
+    /// The same, as a list of one register.
+    List(Size),
+    FirstLane(Size),
 }
 
 impl View {
@@ -33,6 +36,12 @@ pub(super) enum Field {
     InNotZero(View, u8),
     /// An operand that is written once and encoded as both sources.
     InTwice(View),
+    /// A vector operand that is also the result.
+    Tied(View),
+    /// The same, and then the lane that changes.
+    TiedLane,
+    /// A vector, and then a lane, which is encoded as its first byte's number.
+    InLane(u8),
     Arithmetic,
     Logical,
     /// Any constant that fits the register.
@@ -50,6 +59,9 @@ pub(super) enum Field {
     Bit(u8),
     TestedBit,
     LeftShift,
+    /// The count of a shift of lanes.
+    RightShift,
+    ByteCount,
     /// The position and the width of bits that move down to bit 0, or up from it.
     Bits {
         moves_up: bool,
@@ -59,6 +71,8 @@ pub(super) enum Field {
     /// A base, an index and a scale, with the extension that the form names.
     Indexed,
     Pair,
+    /// A base, then an offset of 0.
+    Base,
     /// The stack pointer, moved by a constant before the access or after it.
     Stack {
         before: bool,
@@ -80,6 +94,14 @@ impl Field {
         match self {
             Field::Out(view, _) => results.extend([register(view)]),
             Field::In(view, _) | Field::InNotZero(view, _) | Field::InTwice(view) => args.extend([register(view)]),
+            Field::Tied(_) | Field::TiedLane => {
+                results.extend([Operand::Reg(VECTOR, Constraint::Tied(0))]);
+                args.extend([Operand::Reg(VECTOR, Constraint::Any)]);
+                args.extend((self == Field::TiedLane).then(|| range(0, 128 / bits - 1)));
+            }
+            Field::InLane(_) => args.extend([Operand::Reg(VECTOR, Constraint::Any), range(0, 128 / bits - 1)]),
+            Field::RightShift => args.extend([range(1, bits)]),
+            Field::ByteCount => args.extend([range(0, 15)]),
             Field::Arithmetic => args.extend([range(-0xff_f000, 0xff_f000)]),
             Field::Logical | Field::Constant | Field::Float if bits == 32 => {
                 args.extend([range(i32::MIN.into(), u32::MAX.into())])
@@ -87,7 +109,7 @@ impl Field {
             Field::Logical | Field::Constant | Field::Float => args.extend([range(i64::MIN, i64::MAX)]),
             Field::Modifier | Field::Bit(_) | Field::TestedBit | Field::LeftShift => args.extend([range(0, bits - 1)]),
             Field::Bits { .. } => args.extend([range(0, bits - 1), range(1, bits)]),
-            Field::Memory | Field::Indexed | Field::Pair => args.extend([Operand::Mem(GENERAL)]),
+            Field::Memory | Field::Indexed | Field::Pair | Field::Base => args.extend([Operand::Mem(GENERAL)]),
             Field::Stack { .. } => args.extend([range(-240, 240)]),
             Field::Symbol => args.extend([Operand::Symbol]),
             Field::Moved { .. } | Field::Inserted | Field::SymbolFrom | Field::Distance(_) | Field::Text(_) => {}
@@ -98,7 +120,8 @@ impl Field {
     pub fn operands(self) -> usize {
         match self {
             Field::Symbol | Field::Distance(_) | Field::Text(_) => 0,
-            Field::Inserted | Field::Bits { .. } | Field::Memory | Field::Pair => 2,
+            Field::Inserted | Field::Bits { .. } | Field::Memory | Field::Pair | Field::Base => 2,
+            Field::TiedLane | Field::InLane(_) => 2,
             Field::Indexed => 3,
             _ => 1,
         }
@@ -117,6 +140,12 @@ impl Field {
             Field::Out(_, at) | Field::In(_, at) | Field::InNotZero(_, at) => reg(a) << at,
             Field::SymbolFrom => reg(a) << 5,
             Field::InTwice(_) => reg(a) << 5 | reg(a) << 16,
+            Field::Tied(_) => reg(a),
+            Field::TiedLane => reg(a) | (b as u32 * size.bytes()) << 17,
+            Field::InLane(at) => reg(a) << 5 | (b as u32 * size.bytes()) << at,
+            Field::RightShift => ((bits - a) as u32) << 16,
+            Field::ByteCount => (a as u32) << 11,
+            Field::Base => (b == 0).then(|| reg(a) << 5)?,
             Field::Arithmetic => immediates::arithmetic(a.unsigned_abs())? << 10,
             Field::Logical => immediates::logical(a, size)? << 10,
             Field::Moved { inverted } => immediates::halfword(truncated(if inverted { !a } else { a }, size))? << 5,
@@ -150,6 +179,8 @@ impl Field {
             Field::Out(view, _) | Field::In(view, _) | Field::InNotZero(view, _) | Field::InTwice(view) => {
                 spelled(a, view).fmt(out)
             }
+            Field::Tied(view) => spelled(a, view).fmt(out),
+            Field::TiedLane | Field::InLane(_) => write!(out, "v{}.{}[{b}]", encoding(Reg(a as u8)), lane_letter(size)),
             Field::Arithmetic if a >= 0x1000 => write!(out, "#{}, lsl #12", a >> 12),
             Field::Logical => write!(out, "#{:#x}", truncated(a, size)),
             Field::Moved { .. } if a.unsigned_abs() > 0xffff => write!(out, "#{:#x}", truncated(a, size)),
@@ -157,7 +188,7 @@ impl Field {
             Field::Float => write!(out, "#{:?}", immediates::float_value(a, size)),
             Field::Modifier => write!(out, "{} #{a}", &form.suffix()[1..]),
             Field::Bits { .. } => write!(out, "#{a}, #{b}"),
-            Field::Memory | Field::Pair if b == 0 => write!(out, "[{}]", pointer(a)),
+            Field::Memory | Field::Pair | Field::Base if b == 0 => write!(out, "[{}]", pointer(a)),
             Field::Memory | Field::Pair => write!(out, "[{}, #{b}]", pointer(a)),
             Field::Indexed => {
                 let index = spelled(b, View::Whole(if form == Form::Mx { Size::X } else { Size::W }));
@@ -177,10 +208,16 @@ impl Field {
     }
 }
 
+fn lane_letter(arrangement: Size) -> &'static str {
+    arrangement.suffix().trim_start_matches(|character: char| !character.is_alphabetic())
+}
+
 fn spelled(operand: i64, view: View) -> impl Display {
     let reg = Reg(operand as u8);
     fmt::from_fn(move |out| match (view, reg) {
         (View::Lanes(lanes), _) => write!(out, "v{}.{lanes}", encoding(reg)),
+        (View::List(size), _) => write!(out, "{{ v{}{} }}", encoding(reg), size.suffix()),
+        (View::FirstLane(size), _) => write!(out, "v{}.{}[0]", encoding(reg), lane_letter(size)),
         (View::Byte, _) => write!(out, "b{}", encoding(reg)),
         (_, SP) => out.write_str("sp"),
         (View::Whole(size), _) => {

@@ -59,14 +59,18 @@ fn number(reg: Reg) -> i64 {
 pub(super) fn operands(f: &Function, data: &InstData, detail: &Detail) -> Instruction {
     let (mut results, mut args) = (data.results.iter().copied(), data.args.iter().copied());
     let register = |value: Option<_>| number(value.and_then(|value| f.reg(value)).unwrap_or(ZERO));
+    let constant = |value: Option<_>| value.and_then(|value| f.signed(value)).unwrap_or(0) as i64;
     let mut operands = SmallVec::<[i64; 4]>::new();
     for &field in &detail.fields {
         match field {
             Field::Out(..) => operands.push(register(results.next())),
-            Field::In(..) | Field::InNotZero(..) | Field::InTwice(_) => operands.push(register(args.next())),
+            Field::In(..) | Field::InNotZero(..) | Field::InTwice(_) | Field::Tied(_) => {
+                operands.push(register(args.next()))
+            }
+            Field::TiedLane | Field::InLane(_) => operands.extend([register(args.next()), constant(args.next())]),
             Field::Indexed => operands.extend([register(args.next()), register(args.next()), data.scale.into()]),
-            Field::Memory | Field::Pair => operands.extend([register(args.next()), data.offset.into()]),
-            _ => operands.extend(args.by_ref().take(field.operands()).map(|arg| f.signed(arg).unwrap_or(0) as i64)),
+            Field::Memory | Field::Pair | Field::Base => operands.extend([register(args.next()), data.offset.into()]),
+            _ => operands.extend(args.by_ref().take(field.operands()).map(|arg| constant(Some(arg)))),
         }
     }
     Instruction::new(detail.key, &operands)
@@ -81,7 +85,7 @@ impl Listing {
         for (at, &block) in f.layout.iter().enumerate() {
             writer.next_block = f.layout.get(at + 1).copied();
             if f[block].align > 4 {
-                writer.push(Item::Align(f[block].align.into()));
+                writer.listing.items.extend((at > 0).then(|| Item::Align(f[block].align.into())));
                 writer.listing.align = writer.listing.align.max(f[block].align.into());
             }
             writer.push(Item::Label(block.as_u32()));

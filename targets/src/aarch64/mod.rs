@@ -11,6 +11,7 @@ mod immediates;
 mod listing;
 mod meaning;
 mod moves;
+mod neon;
 mod peephole;
 mod registers;
 mod rows;
@@ -23,7 +24,9 @@ use std::sync::Arc;
 use flagmir_mir::target::{
     Class, Code, Conventions, Format, Machine, Meaning, Opcode, Selection, Table, Target, Timing, Traits, Unit, Units,
 };
-use flagmir_mir::{Block, Function, Inst, InstData, Module, Op, Result, Sequence, Symbols, Type, Value, bail, ensure};
+use flagmir_mir::{
+    Block, Function, Inst, InstData, Module, Op, Result, Sequence, Symbols, Type, Value, VectorOp, bail, ensure,
+};
 
 use crate::System;
 use registers::{C, Cc, GENERAL, VECTOR};
@@ -53,7 +56,7 @@ pub(crate) fn new(rest: &str, cpu: Option<&str>) -> Result<Arc<dyn Target>> {
         // They take turns in C.
         chains_beside_multiply: 2,
         max_unroll: 8,
-        vector_bits: 0,
+        vector_bits: neon::BITS,
     };
     Ok(Arc::new(AArch64 { name: system.triple("aarch64", rest), system, traits }))
 }
@@ -81,6 +84,10 @@ impl Target for AArch64 {
             URem | SRem | RotL | MemCopy | MemMove | MemSet => false,
             _ => ty.bits(64) >= 32,
         }
+    }
+
+    fn supports_vector(&self, operation: VectorOp) -> bool {
+        neon::supports(operation)
     }
 
     fn groups_loads(&self) -> bool {
@@ -115,6 +122,7 @@ impl Machine for AArch64 {
         match ty {
             Type::Int(1 | 8 | 16 | 32 | 64) | Type::Ptr => Some(GENERAL),
             Type::F32 | Type::F64 => Some(VECTOR),
+            Type::Vector(..) => neon::holds(ty).then_some(VECTOR),
             _ => None,
         }
     }
@@ -162,7 +170,7 @@ impl Machine for AArch64 {
     fn access_bytes(&self, opcode: Opcode) -> Option<u32> {
         let key = ISA.detail(opcode).key;
         match key.mn {
-            Mn::Ldr | Mn::Ldrs | Mn::Str => Some(key.size.bytes()),
+            Mn::Ldr | Mn::Ldrs | Mn::Ld1r | Mn::Str => Some(key.size.bytes()),
             Mn::Ldp | Mn::Stp => Some(2 * key.size.bytes()),
             _ => None,
         }

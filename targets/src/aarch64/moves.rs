@@ -8,7 +8,7 @@ use flagmir_mir::{
 use super::check::takes_zero_register;
 use super::registers::{ALL_VECTORS, PLATFORM, SCRATCH, SECOND_SCRATCH, ZERO, x};
 use super::table::{Form, ISA, Key, Mn, Size};
-use super::{AArch64, immediates};
+use super::{AArch64, immediates, neon};
 use crate::System;
 use crate::lowering::{Address, Write, span};
 
@@ -49,11 +49,14 @@ impl Conventions for AArch64 {
             };
             return out.make(data, ty);
         };
-        let constant = out.int(Type::I64, bits as i128);
+        let lane_mask = u64::MAX >> (64 - ty.lane().bits(64));
+        let bits = if ty.is_vector() { (bits as u64 & lane_mask) * (u64::MAX / lane_mask) } else { bits as u64 };
+        let constant = out.int(Type::I64, bits);
         let integer = Mn::Mov.key(Size::X, Form::Ri).with(&[constant]);
-        let data = match ty.is_float() {
+        let data = match size.is_vector() {
             false => integer,
             true if bits == 0 => Mn::Movi.key(Size::Q, Form::None).with(&[]),
+            true if ty.is_vector() => Mn::Dup.key(Size::D2, Form::R).with(&[out.make(integer, Type::I64)]),
             true if immediates::float(bits as i64, size).is_some() => Mn::Fmov.key(size, Form::Ri).with(&[constant]),
             true => Mn::FromBits.key(size, Form::R).with(&[out.make(integer, size.integer())]),
         };
@@ -62,7 +65,7 @@ impl Conventions for AArch64 {
 
     fn is_worth_hoisting(&self, f: &Function, value: Value) -> bool {
         match f.unsigned(value) {
-            Some(bits) if f.ty(value).is_float() => bits != 0,
+            Some(bits) if Size::of(f.ty(value)).is_vector() => bits != 0,
             Some(bits) => !immediates::is_one_move(bits as u64),
             None => matches!(f.def(value), Def::Symbol(_)),
         }
@@ -84,6 +87,10 @@ impl Conventions for AArch64 {
 
     fn memory_form(&self, _: Opcode, _: usize) -> Option<Opcode> {
         None
+    }
+
+    fn spill_type(&self, _: Type) -> Type {
+        neon::WHOLE
     }
 
     fn copy(&self, value: Value, from: Type, to: Type) -> InstData {

@@ -108,7 +108,7 @@ impl Rows {
         self
     }
 
-    fn accesses(&mut self, loads: bool) -> &mut Self {
+    pub fn accesses(&mut self, loads: bool) -> &mut Self {
         if loads { self.effects(Effects::Reads).cost(4) } else { self.effects(Effects::Writes) }
     }
 
@@ -119,7 +119,7 @@ impl Rows {
 }
 
 pub(super) fn all() -> (Vec<Row>, Vec<Detail>) {
-    let mut t = Rows { rows: Vec::with_capacity(768), details: Vec::with_capacity(768), hidden: Vec::new() };
+    let mut t = Rows { rows: Vec::with_capacity(704), details: Vec::with_capacity(704), hidden: Vec::new() };
     for size in [W, X] {
         arithmetic(&mut t, size);
         logic(&mut t, size);
@@ -132,6 +132,7 @@ pub(super) fn all() -> (Vec<Row>, Vec<Detail>) {
     control(&mut t);
     frames(&mut t);
     floats(&mut t);
+    super::neon::add_rows(&mut t);
     t.details.append(&mut t.hidden);
     (t.rows, t.details)
 }

@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::sync::LazyLock;
 
 use flagmir_mir::target::{Opcode, Table};
-use flagmir_mir::{Function, Inst, InstData, Op, Type, Value};
+use flagmir_mir::{Function, Inst, InstData, Lane, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::fields::Field;
@@ -37,6 +37,11 @@ families! {
     Fadd "fadd" Fsub "fsub" Fmul "fmul" Fdiv "fdiv" Fneg "fneg" Fabs "fabs" Fsqrt "fsqrt" Fcmp "fcmp" Fcsel "fcsel"
     Fcvt "fcvt" Scvtf "scvtf" Ucvtf "ucvtf" Fcvtzs "fcvtzs" Fcvtzu "fcvtzu"
     Fmov "fmov" Movi "movi" FromBits "frombits" ToBits "tobits" Cnt "cnt" Addv "addv"
+    Cmeq "cmeq" Cmgt "cmgt" Cmge "cmge" Cmhi "cmhi" Cmhs "cmhs" Fcmeq "fcmeq" Fcmgt "fcmgt" Fcmge "fcmge"
+    Neg "neg" Mvn "mvn" Bsl "bsl" Bit "bit" Shl "shl" Sshr "sshr" Ushr "ushr" Sshl "sshl" Ushl "ushl" Fmla "fmla"
+    Sxtl "sxtl" Uxtl "uxtl" Xtn "xtn" Uaddlp "uaddlp" Fcvtl "fcvtl" Fcvtn "fcvtn"
+    Dup "dup" Ins "ins" Umov "umov" Ld1r "ld1r" Ext "ext" Tbl "tbl" Tbx "tbx"
+    Zip1 "zip1" Zip2 "zip2" Uzp1 "uzp1" Uzp2 "uzp2" Trn1 "trn1" Trn2 "trn2"
 }
 
 impl Mn {
@@ -54,7 +59,8 @@ impl Mn {
     }
 }
 
-/// What an instruction works on: an integer of 8 to 64 bits, a float of 32 or 64, or a whole vector register.
+/// What an instruction works on: an integer of 8 to 64 bits, a float of 32 or 64, a whole vector register, or each
+/// lane of one. The width of an arrangement of lanes is that of a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Size {
     None,
@@ -65,16 +71,22 @@ pub(super) enum Size {
     S,
     D,
     Q,
+    B16,
+    H8,
+    S4,
+    D2,
 }
 
 impl Size {
-    const COUNT: usize = Size::Q as usize + 1;
+    const COUNT: usize = Size::D2 as usize + 1;
+    pub const ARRANGEMENTS: [Size; 4] = [Size::B16, Size::H8, Size::S4, Size::D2];
 
     /// The size of a value in memory.
     pub fn stored(ty: Type) -> Size {
         match (ty, ty.bits(64)) {
-            (Type::F32, _) => Size::S,
-            (Type::F64, _) => Size::D,
+            (Type::Vector(Lane::I1, _), _) | (Type::Vector(..), 128) => Size::Q,
+            (Type::F32 | Type::Vector(..), 32) => Size::S,
+            (Type::F64 | Type::Vector(..), _) => Size::D,
             (_, ..=8) => Size::B,
             (_, 16) => Size::H,
             (_, 32) => Size::W,
@@ -87,8 +99,19 @@ impl Size {
         Size::stored(ty).max(Size::W)
     }
 
+    /// The lanes of a vector.
+    pub fn arranged(ty: Type) -> Size {
+        let bytes = if ty.is_mask() { 16 / ty.lanes() as u32 } else { ty.lane().bytes(0) };
+        Size::ARRANGEMENTS[bytes.ilog2() as usize]
+    }
+
+    /// The arrangement whose lanes are twice as wide as this one's.
+    pub fn wider(self) -> Option<Size> {
+        Size::ARRANGEMENTS.into_iter().find(|&other| other > self)
+    }
+
     pub fn bytes(self) -> u32 {
-        [0, 1, 2, 4, 8, 4, 8, 16][self as usize]
+        [0, 1, 2, 4, 8, 4, 8, 16, 1, 2, 4, 8][self as usize]
     }
 
     pub fn bits(self) -> u32 {
@@ -106,7 +129,7 @@ impl Size {
     }
 
     pub fn suffix(self) -> &'static str {
-        ["", "8", "16", "32", "64", ".s", ".d", ".q"][self as usize]
+        ["", "8", "16", "32", "64", ".s", ".d", ".q", ".16b", ".8h", ".4s", ".2d"][self as usize]
     }
 }
 

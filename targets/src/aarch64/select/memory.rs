@@ -43,6 +43,12 @@ impl Selector<'_, '_> {
         self.s.out.make(data, ty)
     }
 
+    pub(super) fn load_to_each_lane(&mut self, load: Inst, size: Size, ty: Type) -> Value {
+        let (pointer, offset) = (self.f().arg(load, 0), self.f()[load].offset);
+        let data = Address::new(self.s.out.f, pointer, offset).between(Mn::Ld1r.key(size, Form::M), &[], &[]);
+        self.s.out.make(data, ty)
+    }
+
     pub(super) fn load(&mut self, inst: Inst, ty: Type) -> Value {
         let loaded = self.load_as(Mn::Ldr, inst, ty);
         if ty == Type::I1 { self.with_constants(Mn::And, Size::W, &[loaded], &[1], ty) } else { loaded }

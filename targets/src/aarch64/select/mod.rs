@@ -7,9 +7,11 @@ mod condition;
 mod integer;
 mod memory;
 mod operand;
+mod shuffle;
+mod vector;
 
 use flagmir_mir::target::Selection;
-use flagmir_mir::{Emit, Function, Inst, Op, Result, Type, Value, bail};
+use flagmir_mir::{Emit, Function, Inst, Op, Result, Type, Value, VectorOp, bail};
 
 use super::table::{Form, Key, Mn, Size};
 use crate::lowering::{Write, narrow_operands, tabulate_edges};
@@ -34,6 +36,9 @@ impl Selector<'_, '_> {
     /// Gives what stands for the first result.
     fn value(&mut self, inst: Inst) -> Result<Value> {
         let f = self.f();
+        if let Some(operation) = VectorOp::of(f, inst) {
+            return self.vector(inst, operation);
+        }
         let (op, ty, a, b) = (f[inst].op, f.ty(f.result(inst)), f.arg(inst, 0), f.arg(inst, f[inst].args.len() - 1));
         let (size, from) = (Size::of(ty), Size::of(f.ty(a)));
         let binary = |this: &mut Self, mn: Mn| this.make(mn.key(size, Form::Rr), &[a, b], ty);
