@@ -25,6 +25,7 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("carries", Portable, carries::recognise),
         simplify,
         Pass::function("flatten", Portable, loops::flatten),
+        Pass::function("carry-lanes", Portable, carries::carry_lanes),
         Pass::function("value-chains", Portable, carries::value_chains),
         Pass::function("sink", Portable, loops::sink),
         Pass::function("reduce-strength", Portable, loops::reduce_strength),

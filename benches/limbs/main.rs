@@ -15,8 +15,7 @@ use flagmir_testkit::limbs::{Entry, Kernel, entry};
 use flagmir_testkit::timing::geometric_mean;
 use race::race;
 
-const LENGTHS: [usize; 22] =
-    [4, 5, 6, 7, 8, 9, 11, 13, 15, 16, 17, 23, 31, 32, 47, 64, 101, 255, 500, 1000, 2001, 4000];
+const LENGTHS: [usize; 23] = [4, 5, 6, 7, 8, 9, 11, 13, 15, 16, 17, 23, 24, 31, 32, 47, 64, 101, 255, 500, 1000, 2001, 4000];
 
 /// The code stays loaded until the process ends.
 fn compile(compiler: &Compiler, kernel: Kernel) -> Entry {
@@ -55,6 +54,15 @@ fn against_gmp(compiler: &Compiler) {
             &cycles.iter().map(|pair| pair[1] / pair[0]).collect::<Vec<_>>(),
         );
     }
+}
+
+fn avx512() -> Option<Compiler> {
+    let compiler = Compiler::new("x86_64", Some("avx512")).expect("the target is built in");
+    compiler.target().check_host().inspect_err(|error| println!("\nSkipped: {error}")).ok().map(|()| compiler)
+}
+
+fn in_lanes(_: &Compiler) {
+    avx512().inspect(against_gmp);
 }
 
 fn spellings(compiler: &Compiler) {
@@ -107,10 +115,9 @@ fn with_criterion(compiler: &Compiler) {
 
 fn main() {
     let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let mut adx = Compiler::new("x86_64", Some("adx")).expect("the target is built in");
-    adx.settings.tuning.alignment = std::env::var("ALIGN").ok().map(|x| x.parse().unwrap());
+    let adx = Compiler::new("x86_64", Some("adx")).expect("the target is built in");
     let parts: [(&str, fn(&Compiler)); _] =
-        [("adx", against_gmp), ("spellings", spellings), ("compile", builder::report), ("criterion", with_criterion)];
+        [("adx", against_gmp), ("avx512", in_lanes), ("spellings", spellings), ("compile", builder::report), ("criterion", with_criterion)];
     for (_, part) in parts.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name)) {
         part(&adx);
     }

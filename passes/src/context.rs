@@ -1,5 +1,6 @@
 //! What a pass can see besides its function.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use flagmir_mir::analysis::{Flow, Loop};
@@ -20,6 +21,8 @@ pub struct Tuning {
     pub unroll: Option<u32>,
     /// Whether its remainder is done two rounds at a time.
     pub remainder_in_pairs: Option<bool>,
+    /// The fewest limbs that a carry loop runs in vector lanes.
+    pub vector_threshold: Option<u32>,
     /// The alignment of inner loops, in bytes.
     pub alignment: Option<u16>,
 }
@@ -32,7 +35,10 @@ pub struct Settings {
     pub goal: Goal,
     /// Names of registers that the allocator must leave alone.
     pub reserved_registers: Vec<String>,
+    /// For functions that have none in `tunings`.
     pub tuning: Tuning,
+    /// By function name.
+    pub tunings: BTreeMap<String, Tuning>,
     /// Collect [`Remark`]s.
     pub remarks: bool,
     /// Run the verifier after each pass, to find one that is at fault.
@@ -70,6 +76,10 @@ impl<'a> Context<'a> {
     pub fn timing(&self) -> Timing {
         self.settings.timing.unwrap_or(self.traits().default_timing)
     }
+
+    pub fn tuning(&self, f: &Function) -> &'a Tuning {
+ self.settings.tunings.get(self.symbols[f.symbol].name()).unwrap_or(&self.settings.tuning)
+ }
 
     /// The function's control flow. It is computed again only if an edge has changed, so it is never stale.
     pub fn flow(&mut self, f: &Function) -> Rc<Flow> {

@@ -6,11 +6,13 @@ mod double_width;
 mod full_adders;
 mod half_adders;
 mod half_products;
+mod lanes;
 mod model;
 mod params;
 mod sums;
 mod value_chains;
 
+pub use lanes::carry_lanes;
 pub(crate) use value_chains::takes_turns;
 pub use value_chains::{value_chains, value_chains_by_turns};
 

@@ -47,14 +47,15 @@ struct Chains<'a> {
 
 /// Before unrolling. Chains that are to take turns wait until their loop has several limbs in it.
 pub fn value_chains(f: &mut Function, cx: &mut Context) -> Result<()> {
-    link(f, cx, false)
+    link(f, cx, Stage::Rolled);
+    Ok(())
 }
 
 /// After unrolling, for the loops that waited.
 pub fn value_chains_by_turns(f: &mut Function, cx: &mut Context) -> Result<()> {
     let flow = cx.flow(f);
     if flow.loops().any(|this| flow[this].blocks.iter().any(|&block| takes_turns(f, block, cx.target))) {
-        link(f, cx, true)?;
+        link(f, cx, Stage::Unrolled);
         f.apply_replacements();
         crate::loops::sink(f, cx)?;
     }
@@ -72,12 +73,24 @@ pub(crate) fn takes_turns(f: &Function, block: Block, target: &dyn Target) -> bo
         && f[block].insts.iter().any(|&inst| f[inst].op == Op::UMulW)
 }
 
-fn link(f: &mut Function, cx: &mut Context, is_unrolled: bool) -> Result<()> {
+/// Lets every carry of these loops travel alone, however few flags the target has.
+pub(super) fn open_fully(f: &mut Function, cx: &mut Context, loops: &[Block]) {
+    link(f, cx, Stage::ForLanes(loops))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage<'a> {
+    Rolled,
+    Unrolled,
+    ForLanes(&'a [Block]),
+}
+
+fn link(f: &mut Function, cx: &mut Context, stage: Stage) {
     if cx.target.machine().is_none() || !f.all_insts().any(|inst| is_adder(f, inst)) {
-        return Ok(());
+        return;
     }
     let flow = cx.ordered_flow(f);
-    let (homes, uses, chains_beside_multiply) = (Homes::new(f), UseCounts::new(f), cx.traits().chains_beside_multiply);
+    let (homes, uses, chains_beside_multiply) = (Homes::new(f), UseCounts::new(f), if let Stage::ForLanes(_) = stage { usize::MAX } else { cx.traits().chains_beside_multiply });
     let (high_words, destinations, totals, insertions) = Default::default();
     let mut chains = Chains {
         flow: &flow,
@@ -95,7 +108,8 @@ fn link(f: &mut Function, cx: &mut Context, is_unrolled: bool) -> Result<()> {
         let block = chains.homes.block(last).expect("it was found in one");
         let by_turns =
             flow.depth(block) > 0 && column.adders.len() > 1 && cx.target.takes_turns(column.minuend.is_some());
-        if by_turns && !is_unrolled {
+        let by_turns = by_turns && !matches!(stage, Stage::ForLanes(_));
+        if (by_turns && stage == Stage::Rolled) || matches!(stage, Stage::ForLanes(loops) if !loops.contains(&block)) {
             continue;
         }
         chains.bits_round_loop = if by_turns { 1 } else { usize::MAX };
@@ -120,7 +134,6 @@ fn link(f: &mut Function, cx: &mut Context, is_unrolled: bool) -> Result<()> {
     if chains.insertions.commit(f) {
         f.remove_dead_code(None);
     }
-    Ok(())
 }
 
 /// The flag that a term extends, and whether the term then subtracts it.

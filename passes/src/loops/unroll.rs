@@ -62,7 +62,7 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
             hazards.and_then(|aliases| overlap::hazards(f, &induction, aliases, block, factor.into(), pointer_bits));
         let stores_last = cx.target.groups_loads();
         let carries = f[block].params.iter().filter(|&&param| f.ty(param) == Type::I1).count();
-        let in_pairs = factor > 2 && cx.settings.tuning.remainder_in_pairs.unwrap_or(carries > 1);
+        let in_pairs = factor > 2 && cx.tuning(f).remainder_in_pairs.unwrap_or(carries > 1);
         let (body, place) = (Body::new(f, &induction, block, offset_type), f[f.terminator(block)].place);
         Unroller { f, map: &mut map, body: &body, induction: &induction, factor, in_pairs, stores_last, done, place }
             .write(block, &count, hazards, offset_type);
@@ -87,12 +87,12 @@ fn choose_factor(f: &Function, cx: &Context, flow: &Flow, this: Loop) -> Result<
     let most = match carries_a_flag(f, flow, this, cx.target) {
         // A turn holds each of its limbs in a register.
         true if takes_turns(f, block, cx.target) && !cx.target.groups_loads() => {
-            cx.settings.tuning.unroll.unwrap_or(4) as usize
+            cx.tuning(f).unroll.unwrap_or(4) as usize
         }
-        true => cx.settings.tuning.unroll.map_or(CARRY_BUDGET / size, |factor| factor as usize),
+        true => cx.tuning(f).unroll.map_or(CARRY_BUDGET / size, |factor| factor as usize),
         false => (PLAIN_BUDGET / size).min(4),
     };
-    let limit = cx.settings.tuning.unroll.unwrap_or(cx.traits().max_unroll);
+    let limit = cx.tuning(f).unroll.unwrap_or(cx.traits().max_unroll);
     Some(most.min(limit as usize)).filter(|&most| most >= 2).map(|most| 1 << most.ilog2()).ok_or("its body is large")
 }
 

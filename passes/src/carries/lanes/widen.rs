@@ -1,0 +1,308 @@
+//! Eight rounds of a carry loop as vector operations.
+//!
+//! An adder adds its lanes apart, and notes which make a carry and which would pass one on. As integers, `2·makes +
+//! passes + carry in` ripples just as the limbs would, so one addition says which lanes a carry enters.
+
+use flagmir_mir::analysis::induction::{Affine, Induction};
+use flagmir_mir::target::Target;
+use flagmir_mir::{Block, Def, Edge, Emit, Function, Inst, IntCond, Op, Sequence, Type, Value, Values, VectorOp};
+use rustc_hash::FxHashMap;
+
+use super::{LANES, LIMBS, MASK};
+
+const LIMB_BYTES: i64 = 8;
+const MOST_INSTRUCTIONS: usize = 96;
+
+/// One thing that a round does.
+#[derive(Clone, Copy)]
+enum Step {
+    /// With its stream and its offset in that.
+    Access(Inst, usize, i32),
+    Compute(Inst),
+    /// The word that parameter number so-and-so brings from the round before.
+    Below(usize),
+}
+
+pub(super) struct Plan {
+    params: Values,
+    again: Values,
+    leaving: Values,
+    /// The parameters that are no counters and that something needs.
+    carried: Vec<usize>,
+    streams: Vec<Affine>,
+    invariants: Vec<Value>,
+    /// The loads, then each value after its operands, then the stores.
+    steps: Vec<Step>,
+}
+
+struct Planner<'a> {
+    f: &'a Function,
+    induction: &'a Induction<'a>,
+    target: &'a dyn Target,
+    plan: Plan,
+    /// False while a value's operands are being planned.
+    is_done: FxHashMap<Value, bool>,
+}
+
+impl Plan {
+    pub fn new(f: &Function, induction: &Induction, block: Block, target: &dyn Target) -> Result<Self, &'static str> {
+        let edge_args = |edge: u32| f[block].edges[edge as usize].args.iter().map(|&arg| f.resolve(arg)).collect::<Values>();
+        let (again, leaving) = (edge_args(induction.latch.edge), edge_args(1 - induction.latch.edge));
+        let (carried, streams, invariants, steps) = Default::default();
+        let plan = Plan { params: f[block].params.clone(), again, leaving: leaving.clone(), carried, streams, invariants, steps };
+        let mut planner = Planner { f, induction, target, plan, is_done: FxHashMap::default() };
+        let with_op = |op| f[block].insts.iter().copied().filter(move |&inst| f[inst].op == op);
+        if f[block].insts.len() > MOST_INSTRUCTIONS {
+            return Err("its body is large");
+        }
+        with_op(Op::Load).try_for_each(|load| planner.access(load, f.result(load)))?;
+        with_op(Op::Store).try_for_each(|store| planner.need(f.arg(store, 0)))?;
+        leaving.iter().filter(|&&value| induction.affine(f, value).is_none()).try_for_each(|&value| planner.need(value))?;
+        with_op(Op::Store).try_for_each(|store| planner.access(store, f.arg(store, 0)))?;
+        let has_chain = planner.plan.carried.iter().any(|&index| f.ty(planner.plan.params[index]) == Type::I1);
+        if has_chain { Ok(planner.plan) } else { Err("no carry crosses the back edge") }
+    }
+
+    /// The invariants in every lane, and the state before the first round: the pointers, then what is carried. A carry
+    /// is an integer, and a word is the top lane of a vector.
+    pub fn emit_start(&self, out: &mut Sequence, induction: &Induction, start: &[Value]) -> (Invariants, Values) {
+        let mut invariants = Invariants::default();
+        for &value in &self.invariants {
+            let lanes = out.splat(value, LIMBS);
+            invariants.lanes.insert(value, lanes);
+        }
+        for &step in &self.steps {
+            let Step::Compute(inst) = step else { continue };
+            for factor in out.f.args::<1>(inst).into_iter().chain(out.f[inst].args.get(1).map(|&arg| out.f.resolve(arg))) {
+                if let Some(&lanes) = invariants.lanes.get(&factor).filter(|_| out.f[inst].op == Op::UMulW) {
+                    invariants.tops.entry(factor).or_insert_with(|| out.op_imm(Op::LShr, lanes, 52));
+                }
+            }
+        }
+        let mut state: Values = self.streams.iter().map(|stream| induction.emit_first(out, stream)).collect();
+        for &index in &self.carried {
+            state.push(match (out.f.ty(start[index]), out.f.unsigned(start[index])) {
+                (Type::I1, Some(bit)) => out.int(Type::I32, bit as u8),
+                (Type::I1, None) => out.zext(start[index], Type::I32),
+                _ => out.splat(start[index], LIMBS),
+            });
+        }
+        (invariants, state)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Invariants {
+    lanes: FxHashMap<Value, Value>,
+    /// What is above the low 52 bits of a factor.
+    tops: FxHashMap<Value, Value>,
+}
+
+impl Planner<'_> {
+    fn access(&mut self, inst: Inst, value: Value) -> Result<(), &'static str> {
+        let is_consecutive = |address: &Affine| self.induction.stride(address) == Affine { constant: LIMB_BYTES, ..Affine::default() };
+        let address = self.induction.address(self.f, inst).filter(|address| is_consecutive(address) && self.f.ty(value) == Type::I64);
+        let address = address.filter(|address| address.constant.unsigned_abs() < 1 << 24).ok_or("an access does not move up one limb a round")?;
+        let (stream, streams) = (Affine { constant: 0, ..address.clone() }, &mut self.plan.streams);
+        let number = streams.iter().position(|known| *known == stream).unwrap_or(streams.len());
+        streams.extend((number == streams.len()).then_some(stream));
+        self.plan.steps.push(Step::Access(inst, number, address.constant as i32));
+        self.is_done.entry(value).or_insert(true);
+        Ok(())
+    }
+
+    /// The recursion is no deeper than the body is long.
+    fn need(&mut self, value: Value) -> Result<(), &'static str> {
+        let (f, value) = (self.f, self.f.resolve(value));
+        match self.is_done.insert(value, false) {
+            Some(true) => {}
+            Some(false) => return Err("a carried word depends on its own past"),
+            None if self.induction.is_invariant(f, value) && f.ty(value) == Type::I64 => self.plan.invariants.push(value),
+            None => match f.def(value) {
+                Def::Param(_) if f.ty(value) == Type::I64 && self.induction.counter(value).is_none() => {
+                    let index = self.plan.params.iter().position(|&param| param == value).expect("it is the loop's");
+                    self.need(self.plan.again[index])?;
+                    self.plan.carried.push(index);
+                    self.plan.steps.push(Step::Below(index));
+                }
+                Def::Result(inst, _) if !self.induction.is_invariant(f, value) => self.compute(inst)?,
+                _ => return Err("it uses a counter or a carry as a number"),
+            },
+        }
+        self.is_done.insert(value, true);
+        Ok(())
+    }
+
+    fn compute(&mut self, inst: Inst) -> Result<(), &'static str> {
+        let (f, data) = (self.f, &self.f[inst]);
+        data.results.iter().for_each(|&result| _ = self.is_done.insert(result, false));
+        let is_limb = |value: &Value| f.ty(*value) == Type::I64;
+        let operands = match data.op {
+            Op::AddC | Op::SubB if is_limb(&data.results[0]) => {
+                let own_carry = self.plan.params.iter().position(|&param| param == f.arg(inst, 2)).filter(|&index| self.plan.again[index] == data.results[1]);
+                if own_carry.is_none() && !f.is_zero(data.args[2]) {
+                    return Err("a carry passes through more than one adder");
+                }
+                self.plan.carried.extend(own_carry);
+                &data.args[..2]
+            }
+            Op::ZExt if is_limb(&data.results[0]) && f.ty(data.args[0]) == Type::I1 => &data.args[..],
+            Op::UMulW if is_limb(&data.results[0]) => &data.args[..],
+            op if op != Op::Opaque && data.args.iter().chain(&data.results).all(is_limb) => {
+                let by_constant = f.signed(data.args[data.args.len() - 1]).is_some();
+                self.target.supports_vector(VectorOp { by_constant, ..VectorOp::on(op, LIMBS) }).then_some(&data.args[..]).ok_or("an operation has no vector form")?
+            }
+            _ => return Err("an operation is not on whole limbs"),
+        };
+        operands.iter().try_for_each(|&operand| self.need(operand))?;
+        data.results.iter().for_each(|&result| _ = self.is_done.insert(result, true));
+        self.plan.steps.push(Step::Compute(inst));
+        Ok(())
+    }
+}
+
+/// The code of one vector round.
+pub(super) struct Round<'a> {
+    plan: &'a Plan,
+    invariants: &'a Invariants,
+    state: &'a [Value],
+    mask: Option<Value>,
+    /// The block that is being written.
+    block: Block,
+    /// May branch on the data, to skip the look-ahead unless a lane would pass a carry on.
+    speculates: bool,
+    /// For a limb, its lanes. For a flag, an integer whose bit `k + 1` is lane `k`'s.
+    values: FxHashMap<Value, Value>,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(plan: &'a Plan, invariants: &'a Invariants, state: &'a [Value], mask: Option<Value>, block: Block, speculates: bool) -> Self {
+        Self { plan, invariants, state, mask, block, speculates, values: invariants.lanes.clone() }
+    }
+
+    fn of(&self, f: &Function, value: Value) -> Value {
+        self.values[&f.resolve(value)]
+    }
+
+    fn carried(&self, index: usize) -> Value {
+        self.state[self.plan.streams.len() + self.plan.carried.iter().position(|&carried| carried == index).expect("it was planned")]
+    }
+
+    pub fn emit(mut self, out: &mut Sequence) -> Self {
+        for &step in &self.plan.steps {
+            match (step, self.mask) {
+                (Step::Access(inst, stream, offset), mask) if out.f[inst].op == Op::Load => {
+                    let pointer = self.state[stream];
+                    let lanes = if let Some(mask) = mask { out.masked_load(LIMBS, mask, pointer, offset) } else { out.load(LIMBS, pointer, offset) };
+                    self.values.insert(out.f.result(inst), lanes);
+                }
+                (Step::Access(inst, stream, offset), None) => out.store(self.of(out.f, out.f[inst].args[0]), self.state[stream], offset),
+                (Step::Access(inst, stream, offset), Some(mask)) => out.masked_store(self.of(out.f, out.f[inst].args[0]), mask, self.state[stream], offset),
+                (Step::Below(index), _) => {
+                    let now = self.of(out.f, self.plan.again[index]);
+                    let lanes = out.shuffle(self.carried(index), now, |lane| lane + usize::from(LANES) - 1);
+                    self.values.insert(self.plan.params[index], lanes);
+                }
+                (Step::Compute(inst), _) => {
+                    let results = self.compute(out, inst);
+                    self.values.extend(out.f[inst].results.iter().copied().zip(results));
+                }
+            }
+        }
+        self
+    }
+
+    fn compute(&mut self, out: &mut Sequence, inst: Inst) -> [Value; 2] {
+        let op = out.f[inst].op;
+        let operands: Values = out.f[inst].args.iter().take(if op == Op::ZExt { 1 } else { 2 }).map(|&arg| self.of(out.f, arg)).collect();
+        match op {
+            Op::AddC | Op::SubB => {
+                let index = self.plan.params.iter().position(|&param| param == out.f.arg(inst, 2));
+                self.add(out, op == Op::SubB, [operands[0], operands[1]], index.map(|index| self.carried(index)))
+            }
+            Op::UMulW => {
+                let tops = [0, 1].map(|at| self.invariants.tops.get(&out.f.arg(inst, at)).copied().unwrap_or_else(|| out.op_imm(Op::LShr, operands[at], 52)));
+                multiply(out, [operands[0], operands[1]], tops)
+            }
+            Op::ZExt => {
+                let lanes = out.op_imm(Op::LShr, operands[0], 1);
+                let mask = to_mask(out, lanes);
+                [out.zext(mask, LIMBS); 2]
+            }
+            _ => [out.op(op, &operands, LIMBS); 2],
+        }
+    }
+
+    fn add(&mut self, out: &mut Sequence, subtracts: bool, [x, y]: [Value; 2], carry_in: Option<Value>) -> [Value; 2] {
+        let sum = out.op(if subtracts { Op::Sub } else { Op::Add }, &[x, y], LIMBS);
+        let makes = if subtracts { out.icmp(IntCond::Ult, x, y) } else { out.icmp(IntCond::Ult, sum, x) };
+        let makes = to_integer(out, makes);
+        let made = out.op_imm(Op::Shl, makes, 1);
+        let Some(carry_in) = carry_in else { return [sum, made] };
+        let passes = if subtracts { out.icmp(IntCond::Eq, x, y) } else { out.icmp_imm(IntCond::Eq, sum, -1) };
+        let passes = to_integer(out, passes);
+        let own = out.add(made, passes);
+        let rippled = out.add(own, carry_in);
+        let enters = out.xor(rippled, passes);
+        let _ = (self.speculates, Edge::new(self.block, &[]));
+        let (mask, stepped) = (to_mask(out, enters), out.op_imm(if subtracts { Op::Add } else { Op::Sub }, sum, -1));
+        [out.select(mask, stepped, sum), enters]
+    }
+
+    /// The state after this round, and the block in which the round ends.
+    pub fn into_next(self, out: &mut Sequence) -> (Values, Block) {
+        let round_bytes = out.int(Type::I64, LIMB_BYTES * i64::from(LANES));
+        let mut next: Values = self.state[..self.plan.streams.len()].iter().map(|&pointer| out.ptradd(pointer, round_bytes)).collect();
+        for &index in &self.plan.carried {
+            let value = self.of(out.f, self.plan.again[index]);
+            // The carry out is already there before the XOR, which keeps the chain from round to round short.
+            let rippled = out.f.made_by(value, Op::Xor).filter(|_| out.f.ty(value) != LIMBS);
+            next.push(rippled.map_or(value, |[rippled, _]| out.op_imm(Op::LShr, rippled, LANES)));
+        }
+        (next, self.block)
+    }
+
+    /// What the scalar loop would leave with, after its round number `last_round`, which is in `top_lane`.
+    pub fn into_leaving(self, out: &mut Sequence, induction: &Induction, top_lane: Value, last_round: Value) -> Values {
+        let mut leave = |&value: &Value| {
+            if let Some(sum) = induction.affine(out.f, value) {
+                let [first, stride] = [&sum, &induction.stride(&sum)].map(|sum| induction.emit_first(out, sum));
+                let distance = out.mul(stride, last_round);
+                return if sum.base.is_some() { out.ptradd(first, distance) } else { out.add(first, distance) };
+            }
+            let lanes = self.of(out.f, value);
+            if out.f.ty(lanes) == LIMBS {
+                let indices = out.splat(top_lane, LIMBS);
+                let moved = out.permute(lanes, indices);
+                return out.extract(moved, 0);
+            }
+            let (count, flags) = (out.trunc(top_lane, Type::I32), out.op_imm(Op::LShr, lanes, 1));
+            let shifted = out.lshr(flags, count);
+            out.trunc(shifted, Type::I1)
+        };
+        self.plan.leaving.iter().map(&mut leave).collect()
+    }
+}
+
+fn to_integer(out: &mut Sequence, mask: Value) -> Value {
+    let byte = out.op(Op::Bitcast, &[mask], Type::I8);
+    out.zext(byte, Type::I32)
+}
+
+fn to_mask(out: &mut Sequence, bits: Value) -> Value {
+    let byte = out.trunc(bits, Type::I8);
+    out.op(Op::Bitcast, &[byte], MASK)
+}
+
+/// The low and high words of each lane's product, from digits of 52 and 12 bits.
+fn multiply(out: &mut Sequence, [x, y]: [Value; 2], [x_top, y_top]: [Value; 2]) -> [Value; 2] {
+    let zero = out.int(LIMBS, 0);
+    let middle = out.muladd52hi(zero, x, y);
+    let middle = out.muladd52lo(middle, x, y_top);
+    let middle = out.muladd52lo(middle, x_top, y);
+    let top = out.muladd52hi(zero, x, y_top);
+    let top = out.muladd52hi(top, x_top, y);
+    let top = out.muladd52lo(top, x_top, y_top);
+    let (from_middle, from_top) = (out.op_imm(Op::LShr, middle, 12), out.op_imm(Op::Shl, top, 40));
+    [out.mul(x, y), out.add(from_middle, from_top)]
+}
