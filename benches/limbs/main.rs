@@ -15,7 +15,8 @@ use flagmir_testkit::limbs::{Entry, Kernel, entry};
 use flagmir_testkit::timing::geometric_mean;
 use race::race;
 
-const LENGTHS: [usize; 23] = [4, 5, 6, 7, 8, 9, 11, 13, 15, 16, 17, 23, 24, 31, 32, 47, 64, 101, 255, 500, 1000, 2001, 4000];
+const LENGTHS: [usize; 23] =
+    [4, 5, 6, 7, 8, 9, 11, 13, 15, 16, 17, 23, 24, 31, 32, 47, 64, 101, 255, 500, 1000, 2001, 4000];
 
 /// The code stays loaded until the process ends.
 fn compile(compiler: &Compiler, kernel: Kernel) -> Entry {
@@ -116,8 +117,13 @@ fn with_criterion(compiler: &Compiler) {
 fn main() {
     let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let adx = Compiler::new("x86_64", Some("adx")).expect("the target is built in");
-    let parts: [(&str, fn(&Compiler)); _] =
-        [("adx", against_gmp), ("avx512", in_lanes), ("spellings", spellings), ("compile", builder::report), ("criterion", with_criterion)];
+    let parts: [(&str, fn(&Compiler)); _] = [
+        ("adx", against_gmp),
+        ("avx512", in_lanes),
+        ("spellings", spellings),
+        ("compile", builder::report),
+        ("criterion", with_criterion),
+    ];
     for (_, part) in parts.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name)) {
         part(&adx);
     }

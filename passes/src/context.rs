@@ -78,8 +78,8 @@ impl<'a> Context<'a> {
     }
 
     pub fn tuning(&self, f: &Function) -> &'a Tuning {
- self.settings.tunings.get(self.symbols[f.symbol].name()).unwrap_or(&self.settings.tuning)
- }
+        self.settings.tunings.get(self.symbols[f.symbol].name()).unwrap_or(&self.settings.tuning)
+    }
 
     /// The function's control flow. It is computed again only if an edge has changed, so it is never stale.
     pub fn flow(&mut self, f: &Function) -> Rc<Flow> {

@@ -71,6 +71,26 @@ impl Column {
         (words + usize::from(self.minuend.is_some())).saturating_sub(1)
     }
 
+    /// Like [`Column::rebuild`], with the first word and the only bit left to the last adder. The flags of the others then
+    /// do not depend on them.
+    pub fn rebuild_with_late_carry(&self, out: &mut Sequence) {
+        let (old, no_carry) = (out.f.result(self.adders[self.adders.len() - 1]), out.bool(false));
+        let mut words = self.minuend.iter().chain(&self.words[1..]).chain(&self.words[..1]).copied();
+        let (mut total, ty) = (words.next().expect("there is a word"), out.f.ty(old));
+        for (number, (&adder, word)) in self.adders.iter().zip(words).enumerate() {
+            let (bit, flag) =
+                (if number + 1 == self.adders.len() { self.bits[0] } else { no_carry }, out.f[adder].results[1]);
+            let (sum, new_flag) = out.op_pair(
+                if self.minuend.is_some() { Op::SubB } else { Op::AddC },
+                &[total, word, bit],
+                [ty, Type::I1],
+            );
+            out.f.replace(flag, new_flag);
+            total = sum;
+        }
+        out.f.replace(old, total);
+    }
+
     /// Adds the words in order, then subtracts. Each bit has its own adder, so the old ones are enough for them.
     pub fn rebuild(&self, out: &mut Sequence) {
         let last = *self.adders.last().expect("a column has an adder");

@@ -73,7 +73,8 @@ pub(crate) fn takes_turns(f: &Function, block: Block, target: &dyn Target) -> bo
         && f[block].insts.iter().any(|&inst| f[inst].op == Op::UMulW)
 }
 
-/// Lets every carry of these loops travel alone, however few flags the target has.
+/// Opens the value chains of these loops for vector lanes: one carry a column goes round, and the word that goes with it
+/// does not depend on it.
 pub(super) fn open_fully(f: &mut Function, cx: &mut Context, loops: &[Block]) {
     link(f, cx, Stage::ForLanes(loops))
 }
@@ -90,7 +91,11 @@ fn link(f: &mut Function, cx: &mut Context, stage: Stage) {
         return;
     }
     let flow = cx.ordered_flow(f);
-    let (homes, uses, chains_beside_multiply) = (Homes::new(f), UseCounts::new(f), if let Stage::ForLanes(_) = stage { usize::MAX } else { cx.traits().chains_beside_multiply });
+    let (homes, uses, chains_beside_multiply) = (
+        Homes::new(f),
+        UseCounts::new(f),
+        if let Stage::ForLanes(_) = stage { usize::MAX } else { cx.traits().chains_beside_multiply },
+    );
     let (high_words, destinations, totals, insertions) = Default::default();
     let mut chains = Chains {
         flow: &flow,
@@ -108,11 +113,11 @@ fn link(f: &mut Function, cx: &mut Context, stage: Stage) {
         let block = chains.homes.block(last).expect("it was found in one");
         let by_turns =
             flow.depth(block) > 0 && column.adders.len() > 1 && cx.target.takes_turns(column.minuend.is_some());
-        let by_turns = by_turns && !matches!(stage, Stage::ForLanes(_));
+        let is_for_lanes = matches!(stage, Stage::ForLanes(_));
         if (by_turns && stage == Stage::Rolled) || matches!(stage, Stage::ForLanes(loops) if !loops.contains(&block)) {
             continue;
         }
-        chains.bits_round_loop = if by_turns { 1 } else { usize::MAX };
+        chains.bits_round_loop = if by_turns || is_for_lanes { 1 } else { usize::MAX };
         let mut changed = false;
         for at in (0..column.words.len()).rev() {
             let word = f.resolve(column.words[at]);
@@ -128,7 +133,7 @@ fn link(f: &mut Function, cx: &mut Context, stage: Stage) {
         if changed {
             // A product is ready last.
             column.words.sort_by_key(|&word| f.made_by::<2>(word, Op::UMulW).is_some());
-            chains.rebuild(f, &column, last);
+            chains.rebuild(f, &column, last, is_for_lanes);
         }
     }
     if chains.insertions.commit(f) {
@@ -201,10 +206,13 @@ impl Chains<'_> {
     }
 
     /// All the new adders stand where the last old one did, so the total of their flags is written again after that.
-    fn rebuild(&mut self, f: &mut Function, column: &Column, last: Inst) {
+    fn rebuild(&mut self, f: &mut Function, column: &Column, last: Inst, is_for_lanes: bool) {
         let destination =
             self.destinations.get(&f[last].results[1]).filter(|_| column.adders.len() > 1).map(|&(total, _)| total);
-        self.insertions.before(f, last, |out| column.rebuild(out));
+        self.insertions.before(f, last, |out| {
+            let is_full = column.bits.len() == 1 && column.room(column.words.len()) == column.adders.len();
+            if is_for_lanes && is_full { column.rebuild_with_late_carry(out) } else { column.rebuild(out) }
+        });
         let Some((&total, (home, terms))) = destination.and_then(|total| self.totals.get_key_value(&total)) else {
             return;
         };

@@ -135,6 +135,19 @@ impl Run<'_> {
         let mut accesses = 0;
         for step in self.body.steps.iter().filter(|step| self.copies == 0 || !step.is_address) {
             let copy = out.f.copy_inst(step.inst, self.map);
+            // A first round often adds a carried word and a carry that are both still zero.
+            if let (Op::AddC, &[a, b, carry]) = (out.f[copy].op, &out.f[copy].args[..])
+                && out.f.is_zero(carry)
+                && let Some(sum) =
+                    [(a, b), (b, a)].into_iter().find_map(|(zero, sum)| out.f.is_zero(zero).then_some(sum))
+            {
+                out.f[step.inst]
+                    .results
+                    .iter()
+                    .zip([sum, carry])
+                    .for_each(|(&result, value)| self.map.set(result, value));
+                continue;
+            }
             out.append(copy);
             if let Some(stride) = step.stride {
                 let pointer = out.f[copy].args.last_mut().expect("an access has a pointer");

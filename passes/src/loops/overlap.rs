@@ -15,21 +15,34 @@ const MOST_HAZARDS: usize = 12;
 
 /// What stands in the way of doing the loads of `rounds` consecutive rounds first, and then their stores, one of the
 /// body's at a time. None if a test cannot rule it out, or the block has other effects.
-pub(crate) fn hazards(f: &Function, induction: &Induction, aliases: &Aliases, block: Block, rounds: i64, pointer_bits: u16) -> Option<Vec<Hazard>> {
+pub(crate) fn hazards(
+    f: &Function,
+    induction: &Induction,
+    aliases: &Aliases,
+    block: Block,
+    rounds: i64,
+    pointer_bits: u16,
+) -> Option<Vec<Hazard>> {
     let accesses = accesses(f, block)?;
     let mut found = Vec::<Hazard>::new();
     for (at, &store) in accesses.iter().enumerate().filter(|&(_, &inst)| f[inst].op == Op::Store) {
         // What a later round would do before this store: any load, and the stores above it.
-        for (other_at, &other) in accesses.iter().enumerate().filter(|&(other_at, &inst)| f[inst].op == Op::Load || other_at < at) {
+        for (other_at, &other) in
+            accesses.iter().enumerate().filter(|&(other_at, &inst)| f[inst].op == Op::Load || other_at < at)
+        {
             if !aliases.may_overlap(object(f, aliases, store), object(f, aliases, other)) {
                 continue;
             }
-            let (addresses, stride) = in_step([induction.address(f, store)?, induction.address(f, other)?], [induction; 2])?;
+            let (addresses, stride) =
+                in_step([induction.address(f, store)?, induction.address(f, other)?], [induction; 2])?;
             let [nearest, furthest] = [(other_at < at).into(), rounds - 1].map(|ahead: i64| ahead * stride);
-            let window = nearest.min(furthest) - size(f, store, pointer_bits) + 1..=nearest.max(furthest) + size(f, other, pointer_bits) - 1;
+            let window = nearest.min(furthest) - size(f, store, pointer_bits) + 1
+                ..=nearest.max(furthest) + size(f, other, pointer_bits) - 1;
             match constant_distance(&addresses) {
                 Some(distance) if window.contains(&distance) => return None,
-                None if !found.iter().any(|known| (&known.addresses, &known.window) == (&addresses, &window)) => found.push(Hazard { addresses, window }),
+                None if !found.iter().any(|known| (&known.addresses, &known.window) == (&addresses, &window)) => {
+                    found.push(Hazard { addresses, window })
+                }
                 _ => {}
             }
         }
@@ -39,8 +52,15 @@ pub(crate) fn hazards(f: &Function, induction: &Induction, aliases: &Aliases, bl
 
 /// The block's loads and stores, if they are all its effects.
 pub(super) fn accesses(f: &Function, block: Block) -> Option<Vec<Inst>> {
-    let effects = f[block].insts.iter().copied().filter(|&inst| !matches!(f[inst].effects(None), Effects::Pure | Effects::Terminates));
-    effects.map(|inst| (matches!(f[inst].op, Op::Load | Op::Store) && !f[inst].volatile).then_some(inst)).collect::<Option<Vec<_>>>().filter(|all| all.len() <= 64)
+    let effects = f[block]
+        .insts
+        .iter()
+        .copied()
+        .filter(|&inst| !matches!(f[inst].effects(None), Effects::Pure | Effects::Terminates));
+    effects
+        .map(|inst| (matches!(f[inst].op, Op::Load | Op::Store) && !f[inst].volatile).then_some(inst))
+        .collect::<Option<Vec<_>>>()
+        .filter(|all| all.len() <= 64)
 }
 
 pub(super) fn object(f: &Function, aliases: &Aliases, access: Inst) -> Object {
@@ -54,7 +74,8 @@ pub(super) fn size(f: &Function, access: Inst, pointer_bits: u16) -> i64 {
 /// Two addresses with their stride, if it is the same small constant in their loops.
 pub(super) fn in_step(addresses: [Affine; 2], loops: [&Induction; 2]) -> Option<([Affine; 2], i64)> {
     let stride = loops[0].stride(&addresses[0]);
-    let is_shared = stride.terms.is_empty() && stride.constant.unsigned_abs() <= 256 && stride == loops[1].stride(&addresses[1]);
+    let is_shared =
+        stride.terms.is_empty() && stride.constant.unsigned_abs() <= 256 && stride == loops[1].stride(&addresses[1]);
     is_shared.then_some((addresses, stride.constant))
 }
 

@@ -152,7 +152,7 @@ impl Unroller<'_> {
         if self.in_pairs {
             let ([single, even], odd) = (std::array::from_fn(|_| out.f.add_block()), out.op_imm(Op::And, trips, 1));
             branch_unless_zero(out, block, odd, [Edge::new(single, &[]), self.body.edge(even, &values, &leaving)]);
-            let (mut run, mut out) = (self.body.run(self.map, &values), Sequence::new(self.f, self.place));
+            let (mut run, mut out) = (self.body.run(self.map, &start), Sequence::new(self.f, self.place));
             run.copy(&mut out);
             let onward = self.body.edge(even, &run.again(&mut out), &run.leaving());
             self.f[single].insts = out.insts;

@@ -19,8 +19,7 @@ pub fn layout(f: &mut Function, cx: &mut Context) -> Result<()> {
     if cx.settings.goal == Goal::Speed {
         for this in flow.loops().filter(|&this| flow[this].is_innermost) {
             let size = flow[this].blocks.iter().map(|&block| f[block].insts.len()).sum();
-            f[flow[this].header].align =
-                cx.tuning(f).alignment.unwrap_or_else(|| cx.machine().loop_alignment(size));
+            f[flow[this].header].align = cx.tuning(f).alignment.unwrap_or_else(|| cx.machine().loop_alignment(size));
         }
         // A short call of a carry loop is mostly fetching, so it should not depend on where the function lands.
         if flow.loops().any(|this| !f[flow[this].header].params.is_empty() && f[flow[this].header].align > 0) {

@@ -34,7 +34,7 @@ pub(super) fn restore(out: &mut Sequence, bit: Value, unit: Unit, inverted: bool
 /// The latest instruction that writes the unit, if it is a nearby one that clears it.
 fn clears_already(out: &Sequence, unit: Unit) -> Option<Inst> {
     let writes = |inst: &&Inst| ISA.table.units_written(out.f[**inst].op).contains(unit);
-    let &latest = out.insts.iter().rev().take(4).find(writes)?;
+    let &latest = out.insts.iter().rev().take(8).find(writes)?;
     let Op::Machine(opcode) = out.f[latest].op else { return None };
     (Key::of(out.f, latest)?.mn == Mn::Zero
         && ISA.table.row(opcode).flags.clears.contains(unit)

@@ -15,7 +15,7 @@ mod widen;
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::analysis::induction::Induction;
 use flagmir_mir::analysis::{Flow, Homes, Loop, UseCounts};
-use flagmir_mir::target::{Target, Timing};
+use flagmir_mir::target::Target;
 use flagmir_mir::{Block, Edge, Emit, Function, IntCond, Lane, Op, Result, Sequence, Type, ValueMap, Values, VectorOp};
 
 use super::column::is_adder;
@@ -43,7 +43,9 @@ pub(crate) fn has_lanes_for(f: &Function, block: Block, target: &dyn Target) -> 
         && has(Op::MaskedStore, LIMBS)
         && f[block].insts.iter().all(|&inst| match f[inst].op {
             Op::UMulW => has(Op::MulAdd52High, LIMBS),
-            op => !f[inst].volatile && !matches!(op, Op::Call(_) | Op::Barrier | Op::MemCopy | Op::MemMove | Op::MemSet),
+            op => {
+                !f[inst].volatile && !matches!(op, Op::Call(_) | Op::Barrier | Op::MemCopy | Op::MemMove | Op::MemSet)
+            }
         })
 }
 
@@ -112,12 +114,20 @@ fn add_copy(f: &mut Function, flow: &Flow, uses: &UseCounts, this: Loop) -> Vers
     Version { chooser, copy }
 }
 
-fn vectorise(f: &mut Function, cx: &Context, induction: &Induction, aliases: &Aliases, version: &Version, done: Block) -> Result<(), &'static str> {
+fn vectorise(
+    f: &mut Function,
+    cx: &Context,
+    induction: &Induction,
+    aliases: &Aliases,
+    version: &Version,
+    done: Block,
+) -> Result<(), &'static str> {
     let test = induction.exit_test(f).ok_or("no counter decides when the loop ends")?;
     let count = induction.count(f, &test)?;
     let plan = Plan::new(f, induction, version.copy, cx.target)?;
-    let hazards = overlap::hazards(f, induction, aliases, version.copy, LANES.into(), 64).ok_or("its accesses may overlap")?;
-    let (least, place, speculates) = (threshold(f, cx), f[f.terminator(version.copy)].place, cx.timing() == Timing::Variable);
+    let hazards =
+        overlap::hazards(f, induction, aliases, version.copy, LANES.into(), 64).ok_or("its accesses may overlap")?;
+    let (least, place) = (threshold(f, cx), f[f.terminator(version.copy)].place);
 
     // A count of zero stands for the whole range of its type, and is left to the scalar loop.
     let (trips, is_short) = Sequence::at_end(f, version.chooser, |out| {
@@ -129,7 +139,9 @@ fn vectorise(f: &mut Function, cx: &Context, induction: &Induction, aliases: &Al
     f[branch].args[0] = is_short;
     let (tester, scalar) = (induction.entry.block, f[version.chooser].edges[0].to);
     let [enter, main, last] = std::array::from_fn(|_| f.add_block());
-    let overlaps = Sequence::at_end(f, tester, |out| overlap::emit_test(out, induction, &hazards, Type::I64).unwrap_or_else(|| out.bool(false)));
+    let overlaps = Sequence::at_end(f, tester, |out| {
+        overlap::emit_test(out, induction, &hazards, Type::I64).unwrap_or_else(|| out.bool(false))
+    });
     let start = f[tester].edges[0].args.clone();
     f[tester].insts.pop();
     f.terminate(tester, Op::Branch, &[overlaps], [Edge::new(scalar, &[]), Edge::new(enter, &[])]);
@@ -143,12 +155,12 @@ fn vectorise(f: &mut Function, cx: &Context, induction: &Induction, aliases: &Al
 
     let state: Values = first.iter().map(|&value| f.add_param(main, f.ty(value))).collect();
     let (left, mut out) = (f.add_param(main, Type::I64), Sequence::new(f, place));
-    let (next, latch) = Round::new(&plan, &invariants, &state, None, main, speculates).emit(&mut out).into_next(&mut out);
+    let next = Round::new(&plan, &invariants, &state, None).emit(&mut out).into_next(&mut out);
     let left = out.op_imm(Op::Add, left, -1);
     let goes_on = out.icmp_imm(IntCond::Ne, left, 0);
-    out.f[latch].insts.append(&mut out.insts);
+    out.f[main].insts.append(&mut out.insts);
     let again = Edge { to: main, args: next.iter().copied().chain([left]).collect() };
-    out.f.terminate(latch, Op::Branch, &[goes_on], [again, Edge::new(last, &[])]);
+    out.f.terminate(main, Op::Branch, &[goes_on], [again, Edge::new(last, &[])]);
 
     let top_lane = out.op_imm(Op::And, fewer, LANES - 1);
     let two = out.int(Type::I64, 2);
@@ -156,7 +168,9 @@ fn vectorise(f: &mut Function, cx: &Context, induction: &Induction, aliases: &Al
     let lanes = out.op_imm(Op::Add, above, -1);
     let lanes = out.trunc(lanes, Type::I8);
     let mask = out.op(Op::Bitcast, &[lanes], MASK);
-    let leaving = Round::new(&plan, &invariants, &next, Some(mask), last, false).emit(&mut out).into_leaving(&mut out, induction, top_lane, fewer);
+    let leaving = Round::new(&plan, &invariants, &next, Some(mask))
+        .emit(&mut out)
+        .into_leaving(&mut out, induction, top_lane, fewer);
     f[last].insts = out.insts;
     f.terminate(last, Op::Jump, &[], [Edge::new(done, &leaving)]);
     Ok(())

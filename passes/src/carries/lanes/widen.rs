@@ -5,7 +5,7 @@
 
 use flagmir_mir::analysis::induction::{Affine, Induction};
 use flagmir_mir::target::Target;
-use flagmir_mir::{Block, Def, Edge, Emit, Function, Inst, IntCond, Op, Sequence, Type, Value, Values, VectorOp};
+use flagmir_mir::{Block, Def, Emit, Function, Inst, IntCond, Op, Sequence, Type, Value, Values, VectorOp};
 use rustc_hash::FxHashMap;
 
 use super::{LANES, LIMBS, MASK};
@@ -46,10 +46,19 @@ struct Planner<'a> {
 
 impl Plan {
     pub fn new(f: &Function, induction: &Induction, block: Block, target: &dyn Target) -> Result<Self, &'static str> {
-        let edge_args = |edge: u32| f[block].edges[edge as usize].args.iter().map(|&arg| f.resolve(arg)).collect::<Values>();
+        let edge_args =
+            |edge: u32| f[block].edges[edge as usize].args.iter().map(|&arg| f.resolve(arg)).collect::<Values>();
         let (again, leaving) = (edge_args(induction.latch.edge), edge_args(1 - induction.latch.edge));
         let (carried, streams, invariants, steps) = Default::default();
-        let plan = Plan { params: f[block].params.clone(), again, leaving: leaving.clone(), carried, streams, invariants, steps };
+        let plan = Plan {
+            params: f[block].params.clone(),
+            again,
+            leaving: leaving.clone(),
+            carried,
+            streams,
+            invariants,
+            steps,
+        };
         let mut planner = Planner { f, induction, target, plan, is_done: FxHashMap::default() };
         let with_op = |op| f[block].insts.iter().copied().filter(move |&inst| f[inst].op == op);
         if f[block].insts.len() > MOST_INSTRUCTIONS {
@@ -57,7 +66,10 @@ impl Plan {
         }
         with_op(Op::Load).try_for_each(|load| planner.access(load, f.result(load)))?;
         with_op(Op::Store).try_for_each(|store| planner.need(f.arg(store, 0)))?;
-        leaving.iter().filter(|&&value| induction.affine(f, value).is_none()).try_for_each(|&value| planner.need(value))?;
+        leaving
+            .iter()
+            .filter(|&&value| induction.affine(f, value).is_none())
+            .try_for_each(|&value| planner.need(value))?;
         with_op(Op::Store).try_for_each(|store| planner.access(store, f.arg(store, 0)))?;
         let has_chain = planner.plan.carried.iter().any(|&index| f.ty(planner.plan.params[index]) == Type::I1);
         if has_chain { Ok(planner.plan) } else { Err("no carry crosses the back edge") }
@@ -73,7 +85,9 @@ impl Plan {
         }
         for &step in &self.steps {
             let Step::Compute(inst) = step else { continue };
-            for factor in out.f.args::<1>(inst).into_iter().chain(out.f[inst].args.get(1).map(|&arg| out.f.resolve(arg))) {
+            for factor in
+                out.f.args::<1>(inst).into_iter().chain(out.f[inst].args.get(1).map(|&arg| out.f.resolve(arg)))
+            {
                 if let Some(&lanes) = invariants.lanes.get(&factor).filter(|_| out.f[inst].op == Op::UMulW) {
                     invariants.tops.entry(factor).or_insert_with(|| out.op_imm(Op::LShr, lanes, 52));
                 }
@@ -100,9 +114,15 @@ pub(super) struct Invariants {
 
 impl Planner<'_> {
     fn access(&mut self, inst: Inst, value: Value) -> Result<(), &'static str> {
-        let is_consecutive = |address: &Affine| self.induction.stride(address) == Affine { constant: LIMB_BYTES, ..Affine::default() };
-        let address = self.induction.address(self.f, inst).filter(|address| is_consecutive(address) && self.f.ty(value) == Type::I64);
-        let address = address.filter(|address| address.constant.unsigned_abs() < 1 << 24).ok_or("an access does not move up one limb a round")?;
+        let is_consecutive =
+            |address: &Affine| self.induction.stride(address) == Affine { constant: LIMB_BYTES, ..Affine::default() };
+        let address = self
+            .induction
+            .address(self.f, inst)
+            .filter(|address| is_consecutive(address) && self.f.ty(value) == Type::I64);
+        let address = address
+            .filter(|address| address.constant.unsigned_abs() < 1 << 24)
+            .ok_or("an access does not move up one limb a round")?;
         let (stream, streams) = (Affine { constant: 0, ..address.clone() }, &mut self.plan.streams);
         let number = streams.iter().position(|known| *known == stream).unwrap_or(streams.len());
         streams.extend((number == streams.len()).then_some(stream));
@@ -117,7 +137,9 @@ impl Planner<'_> {
         match self.is_done.insert(value, false) {
             Some(true) => {}
             Some(false) => return Err("a carried word depends on its own past"),
-            None if self.induction.is_invariant(f, value) && f.ty(value) == Type::I64 => self.plan.invariants.push(value),
+            None if self.induction.is_invariant(f, value) && f.ty(value) == Type::I64 => {
+                self.plan.invariants.push(value)
+            }
             None => match f.def(value) {
                 Def::Param(_) if f.ty(value) == Type::I64 && self.induction.counter(value).is_none() => {
                     let index = self.plan.params.iter().position(|&param| param == value).expect("it is the loop's");
@@ -139,7 +161,12 @@ impl Planner<'_> {
         let is_limb = |value: &Value| f.ty(*value) == Type::I64;
         let operands = match data.op {
             Op::AddC | Op::SubB if is_limb(&data.results[0]) => {
-                let own_carry = self.plan.params.iter().position(|&param| param == f.arg(inst, 2)).filter(|&index| self.plan.again[index] == data.results[1]);
+                let own_carry = self
+                    .plan
+                    .params
+                    .iter()
+                    .position(|&param| param == f.arg(inst, 2))
+                    .filter(|&index| self.plan.again[index] == data.results[1]);
                 if own_carry.is_none() && !f.is_zero(data.args[2]) {
                     return Err("a carry passes through more than one adder");
                 }
@@ -150,7 +177,10 @@ impl Planner<'_> {
             Op::UMulW if is_limb(&data.results[0]) => &data.args[..],
             op if op != Op::Opaque && data.args.iter().chain(&data.results).all(is_limb) => {
                 let by_constant = f.signed(data.args[data.args.len() - 1]).is_some();
-                self.target.supports_vector(VectorOp { by_constant, ..VectorOp::on(op, LIMBS) }).then_some(&data.args[..]).ok_or("an operation has no vector form")?
+                self.target
+                    .supports_vector(VectorOp { by_constant, ..VectorOp::on(op, LIMBS) })
+                    .then_some(&data.args[..])
+                    .ok_or("an operation has no vector form")?
             }
             _ => return Err("an operation is not on whole limbs"),
         };
@@ -167,17 +197,14 @@ pub(super) struct Round<'a> {
     invariants: &'a Invariants,
     state: &'a [Value],
     mask: Option<Value>,
-    /// The block that is being written.
-    block: Block,
-    /// May branch on the data, to skip the look-ahead unless a lane would pass a carry on.
-    speculates: bool,
-    /// For a limb, its lanes. For a flag, an integer whose bit `k + 1` is lane `k`'s.
+    /// For a limb, its lanes. For the flag of an adder that takes no carry, a mask. For another flag, an integer
+    /// whose bit `k + 1` is lane `k`'s.
     values: FxHashMap<Value, Value>,
 }
 
 impl<'a> Round<'a> {
-    pub fn new(plan: &'a Plan, invariants: &'a Invariants, state: &'a [Value], mask: Option<Value>, block: Block, speculates: bool) -> Self {
-        Self { plan, invariants, state, mask, block, speculates, values: invariants.lanes.clone() }
+    pub fn new(plan: &'a Plan, invariants: &'a Invariants, state: &'a [Value], mask: Option<Value>) -> Self {
+        Self { plan, invariants, state, mask, values: invariants.lanes.clone() }
     }
 
     fn of(&self, f: &Function, value: Value) -> Value {
@@ -185,7 +212,8 @@ impl<'a> Round<'a> {
     }
 
     fn carried(&self, index: usize) -> Value {
-        self.state[self.plan.streams.len() + self.plan.carried.iter().position(|&carried| carried == index).expect("it was planned")]
+        self.state[self.plan.streams.len()
+            + self.plan.carried.iter().position(|&carried| carried == index).expect("it was planned")]
     }
 
     pub fn emit(mut self, out: &mut Sequence) -> Self {
@@ -193,11 +221,19 @@ impl<'a> Round<'a> {
             match (step, self.mask) {
                 (Step::Access(inst, stream, offset), mask) if out.f[inst].op == Op::Load => {
                     let pointer = self.state[stream];
-                    let lanes = if let Some(mask) = mask { out.masked_load(LIMBS, mask, pointer, offset) } else { out.load(LIMBS, pointer, offset) };
+                    let lanes = if let Some(mask) = mask {
+                        out.masked_load(LIMBS, mask, pointer, offset)
+                    } else {
+                        out.load(LIMBS, pointer, offset)
+                    };
                     self.values.insert(out.f.result(inst), lanes);
                 }
-                (Step::Access(inst, stream, offset), None) => out.store(self.of(out.f, out.f[inst].args[0]), self.state[stream], offset),
-                (Step::Access(inst, stream, offset), Some(mask)) => out.masked_store(self.of(out.f, out.f[inst].args[0]), mask, self.state[stream], offset),
+                (Step::Access(inst, stream, offset), None) => {
+                    out.store(self.of(out.f, out.f[inst].args[0]), self.state[stream], offset)
+                }
+                (Step::Access(inst, stream, offset), Some(mask)) => {
+                    out.masked_store(self.of(out.f, out.f[inst].args[0]), mask, self.state[stream], offset)
+                }
                 (Step::Below(index), _) => {
                     let now = self.of(out.f, self.plan.again[index]);
                     let lanes = out.shuffle(self.carried(index), now, |lane| lane + usize::from(LANES) - 1);
@@ -214,20 +250,32 @@ impl<'a> Round<'a> {
 
     fn compute(&mut self, out: &mut Sequence, inst: Inst) -> [Value; 2] {
         let op = out.f[inst].op;
-        let operands: Values = out.f[inst].args.iter().take(if op == Op::ZExt { 1 } else { 2 }).map(|&arg| self.of(out.f, arg)).collect();
+        let operands: Values =
+            out.f[inst].args.iter().take(if op == Op::ZExt { 1 } else { 2 }).map(|&arg| self.of(out.f, arg)).collect();
         match op {
             Op::AddC | Op::SubB => {
                 let index = self.plan.params.iter().position(|&param| param == out.f.arg(inst, 2));
                 self.add(out, op == Op::SubB, [operands[0], operands[1]], index.map(|index| self.carried(index)))
             }
             Op::UMulW => {
-                let tops = [0, 1].map(|at| self.invariants.tops.get(&out.f.arg(inst, at)).copied().unwrap_or_else(|| out.op_imm(Op::LShr, operands[at], 52)));
+                let tops = [0, 1].map(|at| {
+                    self.invariants
+                        .tops
+                        .get(&out.f.arg(inst, at))
+                        .copied()
+                        .unwrap_or_else(|| out.op_imm(Op::LShr, operands[at], 52))
+                });
                 multiply(out, [operands[0], operands[1]], tops)
             }
+            Op::ZExt if out.f.ty(operands[0]) == MASK => [out.zext(operands[0], LIMBS); 2],
             Op::ZExt => {
-                let lanes = out.op_imm(Op::LShr, operands[0], 1);
+                let lanes = flag_bits(out, operands[0]);
                 let mask = to_mask(out, lanes);
                 [out.zext(mask, LIMBS); 2]
+            }
+            Op::Add if let Some([mask]) = out.f.made_by(operands[1], Op::ZExt) => {
+                let stepped = out.op_imm(Op::Sub, operands[0], -1);
+                [out.select(mask, stepped, operands[0]); 2]
             }
             _ => [out.op(op, &operands, LIMBS); 2],
         }
@@ -236,30 +284,30 @@ impl<'a> Round<'a> {
     fn add(&mut self, out: &mut Sequence, subtracts: bool, [x, y]: [Value; 2], carry_in: Option<Value>) -> [Value; 2] {
         let sum = out.op(if subtracts { Op::Sub } else { Op::Add }, &[x, y], LIMBS);
         let makes = if subtracts { out.icmp(IntCond::Ult, x, y) } else { out.icmp(IntCond::Ult, sum, x) };
+        let Some(carry_in) = carry_in else { return [sum, makes] };
         let makes = to_integer(out, makes);
         let made = out.op_imm(Op::Shl, makes, 1);
-        let Some(carry_in) = carry_in else { return [sum, made] };
         let passes = if subtracts { out.icmp(IntCond::Eq, x, y) } else { out.icmp_imm(IntCond::Eq, sum, -1) };
         let passes = to_integer(out, passes);
         let own = out.add(made, passes);
         let rippled = out.add(own, carry_in);
         let enters = out.xor(rippled, passes);
-        let _ = (self.speculates, Edge::new(self.block, &[]));
         let (mask, stepped) = (to_mask(out, enters), out.op_imm(if subtracts { Op::Add } else { Op::Sub }, sum, -1));
         [out.select(mask, stepped, sum), enters]
     }
 
-    /// The state after this round, and the block in which the round ends.
-    pub fn into_next(self, out: &mut Sequence) -> (Values, Block) {
+    /// The state after this round.
+    pub fn into_next(self, out: &mut Sequence) -> Values {
         let round_bytes = out.int(Type::I64, LIMB_BYTES * i64::from(LANES));
-        let mut next: Values = self.state[..self.plan.streams.len()].iter().map(|&pointer| out.ptradd(pointer, round_bytes)).collect();
+        let mut next: Values =
+            self.state[..self.plan.streams.len()].iter().map(|&pointer| out.ptradd(pointer, round_bytes)).collect();
         for &index in &self.plan.carried {
             let value = self.of(out.f, self.plan.again[index]);
             // The carry out is already there before the XOR, which keeps the chain from round to round short.
             let rippled = out.f.made_by(value, Op::Xor).filter(|_| out.f.ty(value) != LIMBS);
             next.push(rippled.map_or(value, |[rippled, _]| out.op_imm(Op::LShr, rippled, LANES)));
         }
-        (next, self.block)
+        next
     }
 
     /// What the scalar loop would leave with, after its round number `last_round`, which is in `top_lane`.
@@ -276,7 +324,7 @@ impl<'a> Round<'a> {
                 let moved = out.permute(lanes, indices);
                 return out.extract(moved, 0);
             }
-            let (count, flags) = (out.trunc(top_lane, Type::I32), out.op_imm(Op::LShr, lanes, 1));
+            let (count, flags) = (out.trunc(top_lane, Type::I32), flag_bits(out, lanes));
             let shifted = out.lshr(flags, count);
             out.trunc(shifted, Type::I1)
         };
@@ -287,6 +335,11 @@ impl<'a> Round<'a> {
 fn to_integer(out: &mut Sequence, mask: Value) -> Value {
     let byte = out.op(Op::Bitcast, &[mask], Type::I8);
     out.zext(byte, Type::I32)
+}
+
+/// An integer whose bit `k` is lane `k`'s flag.
+fn flag_bits(out: &mut Sequence, flags: Value) -> Value {
+    if out.f.ty(flags) == MASK { to_integer(out, flags) } else { out.op_imm(Op::LShr, flags, 1) }
 }
 
 fn to_mask(out: &mut Sequence, bits: Value) -> Value {
