@@ -1,6 +1,7 @@
 //! The `flagmir` command.
 
 mod arguments;
+mod check;
 mod compile;
 mod input;
 mod options;
@@ -18,6 +19,8 @@ enum Command {
     Compile(compile::Compile),
     /// Compile a function, call it with numbers and arrays, and print what it leaves.
     Run(run::Run),
+    /// Prove that no branch, address or division in a function's final code depends on a secret.
+    Check(check::Check),
     /// List the passes, in order.
     Passes,
 }
@@ -26,6 +29,7 @@ fn main() -> ExitCode {
     let outcome = match Command::try_parse() {
         Ok(Command::Compile(command)) => command.execute(),
         Ok(Command::Run(command)) => command.execute(),
+        Ok(Command::Check(command)) => command.execute(),
         Ok(Command::Passes) => options::list_passes(),
         Err(usage) => {
             let _ = usage.print();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use flagmir::frontends::llvm::{self, Driver, Language};
+use flagmir::frontends::post;
 use flagmir::mir::target::Target;
 use flagmir::{Compiler, Goal, Module, Timing};
 
@@ -25,12 +26,12 @@ enum GoalName {
 
 #[derive(Args)]
 pub struct Options {
-    /// C (.c), Rust (.rs), LLVM IR (.ll), or else MIR text; `-` is MIR text on standard input.
+    /// C (.c), Rust (.rs), LLVM IR (.ll), POST Python (.py), or else MIR text; `-` is MIR text on standard input.
     input: PathBuf,
     /// From C, Rust or LLVM IR, take just this function and what it needs.
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
-    /// A folder in which to look for included files.
+    /// A folder in which to look for included files, or for imported POST modules.
     #[arg(short = 'I', value_name = "FOLDER")]
     include: Vec<PathBuf>,
     /// A macro for C, or a `cfg` for Rust.
@@ -47,6 +48,9 @@ pub struct Options {
     timing: Option<TimingName>,
     #[arg(long, default_value = "speed")]
     opt: GoalName,
+    /// Let vectorised loops reorder float sums and fuse multiplications into them, which changes results.
+    #[arg(long)]
+    fast_math: bool,
     /// Registers that the allocator must not choose.
     #[arg(long, value_name = "REGISTER", value_delimiter = ',')]
     reserve: Vec<String>,
@@ -86,6 +90,10 @@ impl Options {
             let plain = Driver::new(compiler.target().name(), compiler.target().cpu());
             let driver = Driver { includes: self.include.clone(), defines: self.define.clone(), ..plain };
             (compiler, driver.read(&self.input, &self.only).map_err(|error| source.explain(error))?)
+        } else if self.input.extension().is_some_and(|extension| extension == "py") && self.only.is_empty() {
+            let compiler = self.compiler(None, default_cpu)?;
+            let program = post::read(&self.input, &self.include, &**compiler.target());
+            (compiler, program.map_err(|error| source.explain(error))?.module)
         } else {
             let module = match self.input.extension().is_some_and(|extension| extension == "ll") {
                 true => llvm::read(&source.text, &self.only),
@@ -113,6 +121,7 @@ impl Options {
         let settings = &mut compiler.settings;
         settings.timing = self.timing.map(|name| [Timing::Constant, Timing::Variable][name as usize]);
         settings.goal = [Goal::Speed, Goal::Size][self.opt as usize];
+        settings.fast_math = self.fast_math;
         settings.reserved_registers = self.reserve.clone();
         (settings.remarks, settings.verify_each) = (self.remarks, self.verify_each);
         self.print_after.iter().try_for_each(|name| compiler.pipeline.print_after(name))?;

@@ -4,3 +4,5 @@
 
 #[cfg(feature = "llvm")]
 pub mod llvm;
+#[cfg(feature = "post")]
+pub mod post;

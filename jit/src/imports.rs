@@ -11,7 +11,7 @@ pub struct Imports(FxHashMap<String, usize>);
 
 static LIBRARIES: LazyLock<Vec<Library>> = LazyLock::new(|| {
     #[cfg(unix)]
-    let (process, names) = (Some(libloading::os::unix::Library::this().into()), ["libm.so.6"]);
+    let (process, names) = (Some(libloading::os::unix::Library::this().into()), ["libm.so.6", "libgcc_s.so.1"]);
     #[cfg(windows)]
     let (process, names) = (libloading::os::windows::Library::this().ok().map(Into::into), ["ucrtbase.dll"]);
     // SAFETY: these are the system's own C libraries, whose initialisers are safe to run at any time.

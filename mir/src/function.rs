@@ -9,7 +9,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::target::{Machine, Reg};
+use crate::target::{Machine, Reg, SlotUse};
 use crate::{Effects, Op, Place, Signature, Symbol, Type};
 
 macro_rules! entities {
@@ -167,6 +167,8 @@ pub struct Function {
     pub slots: PrimaryMap<Slot, SlotData>,
     pub signatures: PrimaryMap<SigRef, Signature>,
     pub frame: Option<Frame>,
+    /// Once the frame is built, where its slots went. Text does not keep this, and it only sharpens an analysis.
+    pub slot_uses: Vec<SlotUse>,
     values: PrimaryMap<Value, ValueData>,
     constants: Vec<i128>,
     constant_values: FxHashMap<(Type, i128), Value>,
@@ -190,6 +192,7 @@ impl Function {
             slots: PrimaryMap::new(),
             signatures: PrimaryMap::new(),
             frame: None,
+            slot_uses: Vec::new(),
             values: PrimaryMap::with_capacity(128),
             constants: Vec::new(),
             constant_values: FxHashMap::default(),

@@ -33,6 +33,8 @@ pub struct Settings {
     /// None for the target's default.
     pub timing: Option<Timing>,
     pub goal: Goal,
+    /// Vectorised loops may reorder float sums and products, and fuse multiplications into additions.
+    pub fast_math: bool,
     /// Names of registers that the allocator must leave alone.
     pub reserved_registers: Vec<String>,
     /// For functions that have none in `tunings`.

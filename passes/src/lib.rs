@@ -10,6 +10,7 @@ pub mod machine;
 mod manager;
 pub mod physical;
 pub mod portable;
+pub mod secrets;
 
 pub use context::{Context, Goal, Remark, Settings, Tuning};
 pub use manager::{Pass, Pipeline, Report};

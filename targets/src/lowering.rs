@@ -2,7 +2,7 @@
 //! selection that no instruction set changes, and the placing of slots.
 
 use cranelift_entity::SecondaryMap;
-use flagmir_mir::target::{Reg, RegSet, Selection, Table, Unit, Units};
+use flagmir_mir::target::{Reg, RegSet, Selection, SlotUse, Table, Unit, Units};
 use flagmir_mir::{
     Def, Emit, Extension, Function, Inst, InstData, Op, Result, Sequence, Slot, SlotData, SlotKind, Type, Value,
     Values, ensure,
@@ -146,6 +146,7 @@ impl SlotArea {
                 SlotKind::Outgoing(offset) => (stack_pointer, offset),
                 SlotKind::Incoming(offset) => (incoming.0, incoming.1 + offset),
             };
+            f.slot_uses.push(SlotUse { inst, offset, size: f[slot].size });
             f[inst].args[at] = base;
             f[inst].offset = f[inst].offset.wrapping_add_unsigned(offset);
         }

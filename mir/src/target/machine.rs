@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Class, Code, Opcode, Reg, RegSet, Row, Selection, Table, Unit, Units};
+use super::{Class, Code, Conduct, Opcode, Reg, RegSet, Row, Selection, Table, Unit, Units};
 use crate::{Block, Function, Inst, InstData, IntCond, Result, Sequence, Signature, Symbols, Type, Value};
 
 /// What a machine instruction does, as far as shared passes care.
@@ -175,6 +175,11 @@ pub trait Machine: Send + Sync {
 
     /// The alignment that pays for an innermost loop of this many instructions, or 0.
     fn loop_alignment(&self, instructions: usize) -> u16;
+
+    /// What the constant-time checker needs, if the target has it.
+    fn conduct(&self) -> Option<&dyn Conduct> {
+        None
+    }
 
     /// Encodes a function whose frame is built.
     fn encode(&self, f: &Function) -> Result<Code>;

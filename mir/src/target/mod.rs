@@ -1,11 +1,13 @@
 //! The contract between targets and everything else. Passes never name a target: they ask these traits.
 
 mod code;
+mod conduct;
 mod machine;
 mod selection;
 mod table;
 
 pub use code::{Code, FrameStep, Patch, Relocation};
+pub use conduct::{Action, Conduct, SlotUse};
 pub use machine::{Abi, Conventions, Location, Machine, Meaning};
 pub use selection::Selection;
 pub use table::{Class, Constraint, FlagEffects, Opcode, Operand, Reg, RegSet, Register, Row, Table, Unit, Units};

@@ -3,6 +3,7 @@
 mod abi;
 mod assembly;
 mod check;
+mod conduct;
 mod encode;
 mod fields;
 mod flags;
@@ -22,7 +23,8 @@ mod unwind;
 use std::sync::Arc;
 
 use flagmir_mir::target::{
-    Class, Code, Conventions, Format, Machine, Meaning, Opcode, Selection, Table, Target, Timing, Traits, Unit, Units,
+    Class, Code, Conduct, Conventions, Format, Machine, Meaning, Opcode, Selection, Table, Target, Timing, Traits,
+    Unit, Units,
 };
 use flagmir_mir::{
     Block, Function, Inst, InstData, Module, Op, Result, Sequence, Symbols, Type, Value, VectorOp, bail, ensure,
@@ -178,6 +180,10 @@ impl Machine for AArch64 {
 
     fn can_pair(&self, opcode: Opcode) -> bool {
         peephole::pair_of(ISA.detail(opcode).key).is_some()
+    }
+
+    fn conduct(&self) -> Option<&dyn Conduct> {
+        Some(self)
     }
 
     fn conventions(&self) -> Option<&dyn Conventions> {

@@ -2,6 +2,7 @@
 
 mod abi;
 mod assembly;
+mod conduct;
 mod encode;
 mod flags;
 mod frame;
@@ -21,7 +22,8 @@ mod vector;
 use std::sync::Arc;
 
 use flagmir_mir::target::{
-    Class, Code, Conventions, Format, Machine, Meaning, Opcode, Selection, Table, Target, Timing, Traits, Unit, Units,
+    Class, Code, Conduct, Conventions, Format, Machine, Meaning, Opcode, Selection, Table, Target, Timing, Traits,
+    Unit, Units,
 };
 use flagmir_mir::{
     Block, Function, Inst, InstData, Module, Op, Result, Sequence, Symbols, Type, Value, VectorOp, bail, ensure,
@@ -212,6 +214,10 @@ impl Machine for X86 {
 
     fn add_in_unit(&self, out: &mut Sequence, inst: Inst, carry_in: Value) -> Value {
         flags::add_in_unit(out, inst, carry_in)
+    }
+
+    fn conduct(&self) -> Option<&dyn Conduct> {
+        Some(self)
     }
 
     fn conventions(&self) -> Option<&dyn Conventions> {
