@@ -6,9 +6,10 @@ use flagmir_mir::target::{Class, Conventions, RegSet};
 use super::window::{Dependences, Set, members};
 use crate::Context;
 
-/// In instructions: a register that the function must save for its caller, and a value that finds none.
+/// In instructions: a register that the function must save for its caller, and a value that finds none. The allocator
+/// seldom makes do with one store and one load for that.
 const SAVE_COST: u32 = 1;
-const SPILL_COST: u32 = 2;
+const SPILL_COST: u32 = 6;
 
 /// For each class: how many registers are free to use, and how many there are.
 pub(super) struct Budget(Vec<(Class, i32, i32)>);
