@@ -24,6 +24,7 @@
 mod compiler;
 pub mod header;
 mod pipeline;
+mod specialise;
 
 pub use compiler::Compiler;
 pub use flagmir_frontends as frontends;
@@ -37,6 +38,7 @@ pub use flagmir_mir::{
 pub use flagmir_passes::{self as passes, Goal, Pass, Report, Settings};
 pub use flagmir_targets::{self as targets, find as find_target};
 pub use pipeline::standard_pipeline;
+pub use specialise::{Binding, specialise};
 
 /// Reads and verifies MIR text of any phase.
 pub fn parse(text: &str) -> Result<Module> {

@@ -40,6 +40,7 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("schedule", Machine, machine::schedule),
         Pass::function("carry-loops", Machine, machine::carry_loops),
         Pass::module("allocate", Machine, physical::allocate).entering(Physical),
+        Pass::function("compact", Physical, physical::compact),
         Pass::function("frame", Physical, physical::frame).required(),
         Pass::function("peephole", Physical, physical::peephole),
         Pass::function("layout", Physical, physical::layout),

@@ -1,8 +1,8 @@
 //! The numbers and arrays of `flagmir run`, as text and as bytes.
 
-use flagmir::Type;
 use flagmir::mir::eval::Bits;
 use flagmir::mir::text::parse_constant;
+use flagmir::{Binding, Compiler, Module, Type};
 
 /// The most bytes that an array on the command line can stand for.
 const MOST_BYTES: usize = 1 << 30;
@@ -46,6 +46,35 @@ impl Argument {
             bytes.repeat(times.ok_or_else(|| format!("`{text}` has no usable count after its `;`"))?),
         ))
     }
+}
+
+/// The type of an array's elements, unless it names another.
+pub fn word_type(compiler: &Compiler) -> Type {
+    Type::Int(compiler.target().traits().word_bits)
+}
+
+/// Carries out `NAME=FUNCTION(ARGUMENTS)`.
+pub fn specialise(module: &mut Module, request: &str, word: Type) -> Result<(), String> {
+    let parts = request
+        .split_once('=')
+        .and_then(|(name, call)| Some((name, call.trim_end().strip_suffix(')')?.split_once('(')?)));
+    let (name, (function, list)) = parts.ok_or("write it as `NAME=FUNCTION(_,4,[1,2])`")?;
+    let mut depth = 0;
+    let texts = list.split(|c| {
+        depth += i32::from(c == '[') - i32::from(c == ']');
+        c == ',' && depth == 0
+    });
+    let types: Vec<Type> =
+        module.function(function.trim()).map(|f| f.signature.param_types().collect()).unwrap_or_default();
+    let binding = |(number, text): (usize, &str)| match (text.trim(), types.get(number)) {
+        ("_", _) | (_, None) => Ok(Binding::Free),
+        (text, Some(&ty)) => Argument::parse(text, ty, word).map(|argument| match argument {
+            Argument::Number(bits) => Binding::Number(bits.low() as i128),
+            Argument::Array(_, bytes) => Binding::Bytes(bytes),
+        }),
+    };
+    let bindings = texts.enumerate().map(binding).collect::<Result<Vec<_>, _>>()?;
+    flagmir::specialise(module, function.trim(), name.trim(), &bindings).map(drop).map_err(|error| error.to_string())
 }
 
 pub fn show_number(bits: &Bits, ty: Type) -> String {

@@ -9,6 +9,7 @@ use flagmir::frontends::post;
 use flagmir::mir::target::Target;
 use flagmir::{Compiler, Goal, Module, Timing};
 
+use crate::arguments::{specialise, word_type};
 use crate::input::{Failure, Outcome, Source, print};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -37,6 +38,9 @@ pub struct Options {
     /// A macro for C, or a `cfg` for Rust.
     #[arg(short = 'D', value_name = "NAME[=VALUE]")]
     define: Vec<String>,
+    /// Add a copy of a function with some arguments bound, as in `mul_4=mul(_,_,4,_,4)`; `_` leaves one free.
+    #[arg(long, value_name = "NAME=FUNCTION(ARGUMENTS)")]
+    specialise: Vec<String>,
     /// An architecture such as x86_64, or a full triple [default: the input's, else the host's].
     #[arg(long)]
     target: Option<String>,
@@ -85,7 +89,7 @@ impl Options {
     pub fn load(&self, default_cpu: Option<&str>) -> Outcome<Job> {
         flagmir::mir::parallel::set_threads(self.threads.map_or(0, usize::from));
         let source = Source::read(&self.input)?;
-        let (compiler, module) = if Language::of(&self.input).is_some() {
+        let (compiler, mut module) = if Language::of(&self.input).is_some() {
             let compiler = self.compiler(None, default_cpu)?;
             let plain = Driver::new(compiler.target().name(), compiler.target().cpu());
             let driver = Driver { includes: self.include.clone(), defines: self.define.clone(), ..plain };
@@ -103,6 +107,10 @@ impl Options {
             let module = module.map_err(|error| source.explain(error))?;
             (self.compiler(module.target.as_deref(), default_cpu)?, module)
         };
+        for request in &self.specialise {
+            specialise(&mut module, request, word_type(&compiler))
+                .map_err(|error| Failure(format!("error: --specialise {request}: {error}")))?;
+        }
         Ok(Job { source, module, compiler })
     }
 

@@ -5,7 +5,7 @@ use flagmir::mir::eval::Bits;
 use flagmir::mir::interp::Interpreter;
 use flagmir::{Builder, Compiler, Emit, Error, Format, Imports, Jit, Linkage, Module, Signature, Type};
 
-use crate::arguments::{Argument, show_array, show_number};
+use crate::arguments::{Argument, show_array, show_number, word_type};
 use crate::input::{Failure, Outcome, print};
 use crate::options::{Job, Options};
 
@@ -42,7 +42,7 @@ impl Run {
                 self.arguments.len()
             )));
         }
-        let word = Type::Int(job.compiler.target().traits().word_bits);
+        let word = word_type(&job.compiler);
         let parsed =
             self.arguments.iter().zip(signature.param_types()).map(|(text, ty)| Argument::parse(text, ty, word));
         let mut arguments = parsed.collect::<Result<Vec<_>, _>>().map_err(Error::new)?;

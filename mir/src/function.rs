@@ -118,6 +118,8 @@ pub struct BlockData {
     pub edges: SmallVec<[Edge; 2]>,
     /// The alignment of the block's code in bytes, or 0.
     pub align: u16,
+    /// It seldom runs.
+    pub is_cold: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

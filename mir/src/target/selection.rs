@@ -115,6 +115,14 @@ impl<'a> Selection<'a> {
         self.out.f[*self.old.last()?].args.first().copied()
     }
 
+    /// The nearest portable instructions with this operation, before and after the current one.
+    pub fn neighbours(&self, op: Op) -> impl Iterator<Item = Inst> {
+        const REACH: usize = 32;
+        let has_op = |inst: &&Inst| self.out.f[**inst].op == op;
+        let (before, after) = (self.old[..self.position].iter().rev(), self.old[self.position + 1..].iter());
+        before.take(REACH).find(has_op).into_iter().chain(after.take(REACH).find(has_op)).copied()
+    }
+
     /// The portable instructions between an earlier one of this block and the current one.
     pub fn since(&self, earlier: Inst) -> &[Inst] {
         &self.old[self.homes.position(earlier) + 1..self.position]

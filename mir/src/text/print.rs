@@ -308,7 +308,8 @@ impl Display for FunctionText<'_> {
             if number > 0 && !data.params.is_empty() {
                 write!(out, "({})", separated(data.params.iter().map(|&param| self.typed(param))))?;
             }
-            if data.align == 0 { writeln!(out, ":") } else { writeln!(out, ": align {}", data.align) }?;
+            out.write_str(if data.is_cold { ": cold" } else { ":" })?;
+            if data.align == 0 { writeln!(out) } else { writeln!(out, " align {}", data.align) }?;
             for (at, &inst) in data.insts.iter().enumerate() {
                 self.write_inst(out, inst, if at + 1 == data.insts.len() { &data.edges } else { &[] })?;
             }

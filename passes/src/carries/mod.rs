@@ -13,7 +13,7 @@ mod sums;
 mod value_chains;
 
 pub use lanes::carry_lanes;
-pub(crate) use value_chains::takes_turns;
+pub(crate) use value_chains::{open_for_flattening, takes_turns};
 pub use value_chains::{value_chains, value_chains_by_turns};
 
 use flagmir_mir::{Function, Inst, Op, Result, Sequence, Value};

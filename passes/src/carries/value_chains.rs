@@ -79,11 +79,17 @@ pub(super) fn open_fully(f: &mut Function, cx: &mut Context, loops: &[Block]) {
     link(f, cx, Stage::ForLanes(loops))
 }
 
+/// Opens the value chains of loops that are about to become straight code, while their columns are still all alike.
+pub(crate) fn open_for_flattening(f: &mut Function, cx: &mut Context, loops: &[Block]) {
+    link(f, cx, Stage::ForFlattening(loops))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Stage<'a> {
     Rolled,
     Unrolled,
     ForLanes(&'a [Block]),
+    ForFlattening(&'a [Block]),
 }
 
 fn link(f: &mut Function, cx: &mut Context, stage: Stage) {
@@ -114,10 +120,12 @@ fn link(f: &mut Function, cx: &mut Context, stage: Stage) {
         let by_turns =
             flow.depth(block) > 0 && column.adders.len() > 1 && cx.target.takes_turns(column.minuend.is_some());
         let is_for_lanes = matches!(stage, Stage::ForLanes(_));
-        if (by_turns && stage == Stage::Rolled) || matches!(stage, Stage::ForLanes(loops) if !loops.contains(&block)) {
+        if (by_turns && stage == Stage::Rolled)
+            || matches!(stage, Stage::ForLanes(loops) | Stage::ForFlattening(loops) if !loops.contains(&block))
+        {
             continue;
         }
-        chains.bits_round_loop = if by_turns || is_for_lanes { 1 } else { usize::MAX };
+        chains.bits_round_loop = if (by_turns && stage == Stage::Unrolled) || is_for_lanes { 1 } else { usize::MAX };
         let mut changed = false;
         for at in (0..column.words.len()).rev() {
             let word = f.resolve(column.words[at]);

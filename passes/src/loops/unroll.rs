@@ -144,6 +144,7 @@ impl Unroller<'_> {
             overlap::emit_test(&mut out, self.induction, hazards.as_deref().unwrap_or_default(), offset_type);
         if let Some(overlaps) = overlaps {
             let apart = out.f.add_block();
+            out.f[rolled].is_cold = true;
             out.f[block].insts.append(&mut out.insts);
             out.f.terminate(block, Op::Branch, &[overlaps], [Edge::new(rolled, &start), Edge::new(apart, &[])]);
             block = apart;

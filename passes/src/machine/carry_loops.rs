@@ -18,7 +18,7 @@
 use cranelift_entity::SecondaryMap;
 use flagmir_mir::analysis::{Flow, Homes, LiveUnits, UseCounts};
 use flagmir_mir::target::{Meaning, Unit, Units};
-use flagmir_mir::{Block, Function, Inst, Op, Result, Sequence, Type, Value};
+use flagmir_mir::{Block, Def, Function, Inst, Op, Result, Sequence, Type, Value};
 
 use super::Meanings;
 use super::keep_flags::Obstacles;
@@ -123,6 +123,24 @@ impl<'a> Plan<'a> {
                 }
             }
         }
+        // A join of constants that only feeds another parameter arrives in that one's flag.
+        for at in 0..candidates.len() {
+            let Candidate { block, index, param } = candidates[at];
+            for arg in flow.incoming(f, block, index) {
+                let (Def::Param(home), Some(source), None) = (f.def(arg), sources[param], sources[arg]) else {
+                    continue;
+                };
+                let index = f[home].params.iter().position(|&other| other == arg).expect("it is a parameter");
+                let is_taken = |&other: &Value| {
+                    f.ty(other).unit().is_some() || sources[other].is_some_and(|taken| taken.unit == source.unit)
+                };
+                let is_free = live.on_entry(flow, home).is_empty() && !f[home].params.iter().any(is_taken);
+                if home != f.entry() && is_free && flow.incoming(f, home, index).all(|arg| f.signed(arg).is_some()) {
+                    sources[arg] = Some(Source { flag: arg, ..source });
+                    candidates.push(Candidate { block: home, index, param: arg });
+                }
+            }
+        }
         let blank = vec![Contents::default(); flow.order().len()];
         let (forwarded, is_read, evicted_by) = Default::default();
         Self {
@@ -220,7 +238,9 @@ impl<'a> Plan<'a> {
             needs_restore |= !is_held && self.constant(f, from.arg(f, candidate.index)).is_none();
         }
         // A join that only wants the bit still gains: one save serves all its predecessors.
-        arrives && (self.is_read[candidate.param] || (!is_header && !needs_restore && self.is_a_bit(f, candidate)))
+        (arrives || !needs_restore)
+            && (self.is_read[candidate.param]
+                || (arrives && !is_header && !needs_restore && self.is_a_bit(f, candidate)))
     }
 
     /// Whether saving the parameter's flag gives the parameter back.

@@ -17,7 +17,11 @@ pub fn layout(f: &mut Function, cx: &mut Context) -> Result<()> {
     let flow = cx.flow(f);
     f.layout = chain_likely_edges(f, &flow);
     if cx.settings.goal == Goal::Speed {
-        for this in flow.loops().filter(|&this| flow[this].is_innermost) {
+        for this in flow
+            .loops()
+            .filter(|&this| flow[this].is_innermost && !f[flow[this].header].is_cold)
+            .collect::<SmallVec<[_; 4]>>()
+        {
             let size = flow[this].blocks.iter().map(|&block| f[block].insts.len()).sum();
             f[flow[this].header].align = cx.tuning(f).alignment.unwrap_or_else(|| cx.machine().loop_alignment(size));
         }
@@ -101,8 +105,10 @@ fn skip_empty_blocks(f: &mut Function) {
 fn odds(f: &Function, flow: &Flow, from: Block, edge: usize) -> f32 {
     let to = f[from].edges[edge].to;
     let enters_loop = |block: Block| f[block].edges.iter().any(|edge| flow.depth(edge.to) > flow.depth(from));
+    let is_cold = |block: Block| f[block].is_cold && !f[from].is_cold;
     let rejoins = |side: &Edge, join: Block| matches!(f[side.to].edges[..], [Edge { to, .. }] if to == join);
     let base = match () {
+        _ if is_cold(to) || matches!(f[to].edges[..], [Edge { to, .. }] if is_cold(to)) => 0.01,
         _ if flow.loop_of(from).is_some_and(|this| !flow.contains(this, to)) => 0.125,
         _ if f[from].edges.iter().any(|side| rejoins(side, to)) => 0.7,
         _ if flow.depth(to) > flow.depth(from) || enters_loop(to) => 3.0,
@@ -148,7 +154,9 @@ fn chain_likely_edges(f: &Function, flow: &Flow) -> Vec<Block> {
         }
     }
     let heads = order.iter().filter(|&&block| !is_led_to[block]);
-    heads.flat_map(|&head| std::iter::successors(Some(head), |&block| next[block])).collect()
+    let mut chains: Vec<Block> = heads.copied().collect();
+    chains[1..].sort_by_key(|&head| f[head].is_cold || next[head].is_some_and(|next| f[next].is_cold));
+    chains.into_iter().flat_map(|head| std::iter::successors(Some(head), |&block| next[block])).collect()
 }
 
 /// Whether the block has a back edge.

@@ -1,9 +1,11 @@
 //! Register allocation, and the passes after it.
 
 mod allocate;
+mod compact;
 mod layout;
 
 pub use allocate::allocate;
+pub use compact::compact;
 pub use layout::layout;
 
 use flagmir_mir::analysis::LiveUnits;

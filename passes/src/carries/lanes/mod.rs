@@ -49,9 +49,13 @@ pub(crate) fn has_lanes_for(f: &Function, block: Block, target: &dyn Target) -> 
         })
 }
 
-/// The fewest limbs for which the vector loop is the faster.
-pub(crate) fn threshold(f: &Function, cx: &Context) -> u32 {
-    cx.tuning(f).vector_threshold.unwrap_or(24).max(u32::from(LANES) + 1)
+/// The fewest limbs for which a vector loop is the faster. One that multiplies and then adds into memory takes longest to
+/// get going.
+pub(crate) fn threshold(f: &Function, blocks: &[Block], cx: &Context) -> u32 {
+    let insts = || blocks.iter().flat_map(|&block| &f[block].insts);
+    let accumulates =
+        insts().any(|&inst| f[inst].op == Op::UMulW) && insts().filter(|&&inst| is_adder(f, inst)).count() > 1;
+    cx.tuning(f).vector_threshold.unwrap_or(if accumulates { 42 } else { 20 }).max(u32::from(LANES) + 1)
 }
 
 pub fn carry_lanes(f: &mut Function, cx: &mut Context) -> Result<()> {
@@ -86,7 +90,7 @@ pub fn carry_lanes(f: &mut Function, cx: &mut Context) -> Result<()> {
         let induction = Induction::new(f, &flow, &homes, this, None, 64).expect("it has one way in");
         let outcome = vectorise(f, cx, &induction, &aliases, &version, done);
         let message = |f: &Function, cx: &Context| match outcome {
-            Ok(()) => format!("from {} limbs, its carries run in vector lanes", threshold(f, cx)),
+            Ok(()) => format!("from {} limbs, its carries run in vector lanes", threshold(f, &[version.copy], cx)),
             Err(reason) => format!("its carries do not run in vector lanes: {reason}"),
         };
         let message = cx.settings.remarks.then(|| message(f, cx)).unwrap_or_default();
@@ -127,7 +131,7 @@ fn vectorise(
     let plan = Plan::new(f, induction, version.copy, cx.target)?;
     let hazards =
         overlap::hazards(f, induction, aliases, version.copy, LANES.into(), 64).ok_or("its accesses may overlap")?;
-    let (least, place) = (threshold(f, cx), f[f.terminator(version.copy)].place);
+    let (least, place) = (threshold(f, &[version.copy], cx), f[f.terminator(version.copy)].place);
 
     // A count of zero stands for the whole range of its type, and is left to the scalar loop.
     let (trips, is_short) = Sequence::at_end(f, version.chooser, |out| {

@@ -192,7 +192,15 @@ impl Selector<'_, '_> {
         let f = self.f();
         let ([a, b, carry_in], sum, carry_out) = (f.args(inst), f[inst].results[0], f[inst].results[1]);
         let (ty, adds) = (f.ty(sum), f[inst].op == Op::AddC);
-        let operands = if adds { self.commuted(a, b) } else { [a, b] };
+        let mut operands = if adds { self.commuted(a, b) } else { [a, b] };
+        // A word that comes round a loop must not keep its register as the sum, or its successor could not have it.
+        let goes_round = f[self.s.block].edges.iter().any(|edge| edge.args.contains(&sum));
+        let is_dying = |value| {
+            self.s.local_producer(value).is_some() && self.s.has_one_use(value) && self.s.foldable_load(value).is_none()
+        };
+        if adds && !goes_round && matches!(f.def(operands[0]), Def::Param(_)) && is_dying(operands[1]) {
+            operands.reverse();
+        }
         let only_compares = !adds && !self.s.is_needed(sum) && f.is_zero(carry_in);
         let data = if f.is_zero(carry_in) {
             let mn = if adds {
@@ -227,12 +235,11 @@ impl Selector<'_, '_> {
         };
         // MULX keeps RDX, which suits an operand that lives on. MUL overwrites RAX, which suits one that dies.
         let is_load = self.s.foldable_load(other).is_some();
-        let outlives = |value| !self.s.has_one_use(value) || self.s.home(value) != Some(self.s.block);
-        if if mn == Mn::Mulx {
-            !is_load && outlives(other) && !self.prefers_pinned(pinned, other)
-        } else {
-            is_load && outlives(pinned)
-        } {
+        let swaps = match mn {
+            Mn::Mulx => !is_load && self.claim_to_rdx(other) > self.claim_to_rdx(pinned),
+            _ => is_load && !(self.s.has_one_use(pinned) && self.s.home(pinned) == Some(self.s.block)),
+        };
+        if swaps {
             (pinned, other) = (other, pinned);
         }
         // Measured on Zen 5: in a loop, MULX runs faster behind a load of its own.
@@ -248,10 +255,13 @@ impl Selector<'_, '_> {
         low
     }
 
-    /// Whether `a` is the better operand to keep in RDX: the one defined further outside the current loops.
-    fn prefers_pinned(&self, a: Value, b: Value) -> bool {
-        let depth = |value| self.s.home(value).map_or(u32::MAX, |home| self.s.flow.depth(home));
-        !self.s.has_one_use(a) && depth(a) <= depth(b)
+    /// A factor is best kept in RDX if the products beside this one share it, or else if it comes from outside the loop.
+    fn claim_to_rdx(&self, factor: Value) -> (usize, bool, bool) {
+        let shared =
+            self.s.neighbours(Op::UMulW).filter(|&product| self.f().args::<2>(product).contains(&factor)).count();
+        let is_outside =
+            self.s.home(factor).is_some_and(|home| self.s.flow.depth(home) < self.s.flow.depth(self.s.block));
+        (shared, is_outside, !self.s.has_one_use(factor))
     }
 
     pub(super) fn zero_extend(&mut self, a: Value, ty: Type) -> Value {
