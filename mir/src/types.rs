@@ -93,6 +93,8 @@ pub enum Role {
     StructReturn,
     /// The lowest of this many consecutive words that were one wide integer, and that conventions place together.
     Wide { words: u16 },
+    /// The first of this many consecutive values of one type that were a structure. Some conventions place them together.
+    Group { count: u16 },
 }
 
 /// A parameter or a result.

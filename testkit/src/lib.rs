@@ -5,6 +5,7 @@ pub mod csmith;
 pub mod gmp;
 pub mod guarded;
 pub mod limbs;
+pub mod look_alikes;
 pub mod outside;
 pub mod random;
 pub mod timing;

@@ -98,6 +98,17 @@ pub(super) fn parse_param<'a>(cursor: &mut Cursor<'a>, types: &mut Types<'a>) ->
                 }
                 continue;
             }
+            // Arm's convention gives a structure on the stack this much anyway.
+            "alignstack" => {
+                let start = *cursor;
+                cursor.pass(word);
+                cursor.expect(b'(')?;
+                if cursor.number::<u64>()? != 8 {
+                    return Err(start.unsupported("the attribute `alignstack` with a value other than 8"));
+                }
+                cursor.expect(b')')?;
+                continue;
+            }
             "byval" => {
                 cursor.pass(word);
                 cursor.expect(b'(')?;
@@ -106,8 +117,9 @@ pub(super) fn parse_param<'a>(cursor: &mut Cursor<'a>, types: &mut Types<'a>) ->
                 cursor.expect(b')')?;
                 continue;
             }
-            "inreg" | "nest" | "inalloca" | "preallocated" | "swiftself" | "swiftasync" | "swifterror"
-            | "alignstack" => return Err(cursor.unsupported(format!("the attribute `{word}`"))),
+            "inreg" | "nest" | "inalloca" | "preallocated" | "swiftself" | "swiftasync" | "swifterror" => {
+                return Err(cursor.unsupported(format!("the attribute `{word}`")));
+            }
             "noundef"
             | "nonnull"
             | "nocapture"

@@ -1,6 +1,6 @@
 //! Calls, and how LLVM's parameters and results become MIR's.
 
-use flagmir_mir::{Emit, Error, Param, Result, Signature, Type, Value, Values};
+use flagmir_mir::{Emit, Error, Param, Result, Role, Signature, Type, Value, Values};
 use smallvec::SmallVec;
 
 use super::attributes::{self, Convention, FunctionAttributes};
@@ -62,14 +62,20 @@ impl Interface {
     }
 
     pub fn add_param(&mut self, types: &Types, ty: Ty, param: Param, triple: &str) {
-        let params = &mut self.signature.params;
+        let (first, params) = (self.signature.params.len(), &mut self.signature.params);
         Self::flatten(types, ty, param, params, &mut self.deviation);
         // Arm's convention moves a whole array to the stack if its end finds no register.
-        if let (Kind::Array(..), Some(last)) = (&types[ty].kind, params.last())
+        if let (Kind::Array(..), [head, rest @ ..]) = (&types[ty].kind, &mut params[first..])
             && (triple.starts_with("aarch64") || triple.starts_with("arm64"))
-            && params.iter().filter(|other| other.ty.is_float() == last.ty.is_float()).count() > 8
+            && !rest.is_empty()
         {
-            self.deviation = Some("a struct passed beyond the argument registers".to_owned());
+            let is_word = head.ty.is_float() || matches!(head.ty, Type::I64 | Type::Ptr);
+            match u16::try_from(rest.len() + 1) {
+                Ok(count) if is_word && rest.iter().all(|other| other.ty == head.ty) => {
+                    head.role = Role::Group { count }
+                }
+                _ => self.deviation = Some("an array parameter of other than floats or words".to_owned()),
+            }
         }
     }
 

@@ -21,8 +21,6 @@ pub enum FrameStep {
     Allocate(i32),
     /// The register is stored at this offset from the stack pointer.
     Save(Reg, u32),
-    /// A register that was saved holds the caller's value again.
-    Restore(Reg),
     /// The register takes the stack pointer's value, which may then change without a step.
     SetFramePointer(Reg),
     /// The stack pointer takes its value back from the frame pointer.

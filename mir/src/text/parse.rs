@@ -198,6 +198,8 @@ impl<'a> Parser<'a> {
                 param.noalias = true;
             } else if self.tokens.eat("sret") {
                 param.role = Role::StructReturn;
+            } else if self.tokens.eat("group") {
+                param.role = Role::Group { count: self.tokens.number("a count")? };
             } else if self.tokens.eat("wide") {
                 param.role = Role::Wide { words: self.tokens.number("a count of words")? };
             } else if self.tokens.eat("byval") {

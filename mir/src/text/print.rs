@@ -62,6 +62,7 @@ fn param(param: &Param) -> impl Display {
             Role::Plain => {}
             Role::ByVal { size, align } => write!(out, " byval {size} align {align}")?,
             Role::StructReturn => out.write_str(" sret")?,
+            Role::Group { count } => write!(out, " group {count}")?,
             Role::Wide { words } => write!(out, " wide {words}")?,
         }
         out.write_str(if param.noalias { " noalias" } else { "" })

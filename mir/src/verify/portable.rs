@@ -22,6 +22,15 @@ pub(super) fn check_signature(signature: &Signature) -> Result<()> {
                     );
                     check_alignment(align)?
                 }
+                Role::Group { count } => {
+                    let rest = list.get(index + 1..index + usize::from(count));
+                    let is_alike = |other: &crate::Param| (other.ty, other.role) == (param.ty, Role::Plain);
+                    let is_word = param.ty.is_float() || matches!(param.ty, Type::I64 | Type::Ptr);
+                    ensure!(
+                        is_word && rest.is_some_and(|rest| rest.iter().all(is_alike)),
+                        "`group` needs that many of one type: a float, `i64` or `ptr`"
+                    );
+                }
                 Role::Wide { words } => {
                     let all = list.get(index..index + usize::from(words)).filter(|all| !all.is_empty());
                     ensure!(

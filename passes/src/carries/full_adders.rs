@@ -79,8 +79,9 @@ pub(super) fn recognise(f: &mut Function, flow: &Flow) -> bool {
 
 fn could_be_carry(f: &Function, inst: Inst) -> bool {
     let is_small = |arg: &Value| {
-        f.producer(*arg)
-            .is_some_and(|inst| matches!(f[inst].op, Op::ZExt | Op::SExt | Op::LShr | Op::AShr | Op::Sub | Op::Add))
+        f.producer(*arg).is_some_and(|inst| {
+            matches!(f[inst].op, Op::ZExt | Op::SExt | Op::LShr | Op::AShr | Op::Sub | Op::Add | Op::Select)
+        })
     };
     bits::is_foldable(f, inst)
         && match f[inst].op {

@@ -52,14 +52,18 @@ struct Placer {
     integers: u8,
     floats: u8,
     has_result_pointer: bool,
+    /// How many members of a structure are yet to come, which the stack packs.
+    members_left: u16,
     stack_bytes: u32,
 }
 
 impl Placer {
     fn place(&mut self, param: &Param, is_variadic: bool) -> Result<Location> {
         // Apple passes all variadic arguments on the stack, and packs the others there.
-        let size = if self.is_apple && !is_variadic { param.ty.bytes(64) } else { 8 };
-        let mut align = size;
+        let (own_size, is_stacked) = (param.ty.bytes(64), self.is_apple && is_variadic);
+        let mut align = if self.is_apple && !is_variadic { own_size } else { 8 };
+        let (used, first) = if param.ty.is_float() { (&mut self.floats, v(0)) } else { (&mut self.integers, x(0)) };
+        let mut together = 1;
         match param.role {
             Role::StructReturn if !std::mem::replace(&mut self.has_result_pointer, true) => {
                 return Ok(Location::Reg(x(8)));
@@ -69,17 +73,17 @@ impl Placer {
                 return Ok(self.on_stack(size.next_multiple_of(8), align.max(8)));
             }
             Role::Wide { words } => {
-                self.integers = self.integers.next_multiple_of(if self.is_apple { 1 } else { 2 });
-                if u32::from(self.integers) + u32::from(words) > ARGUMENT_REGISTERS.into() {
-                    self.integers = ARGUMENT_REGISTERS;
-                }
-                align = 16;
+                *used = used.next_multiple_of(if self.is_apple { 1 } else { 2 });
+                (together, align) = (words, 16);
             }
+            Role::Group { count } => (together, self.members_left) = (count, count - 1),
+            _ if self.members_left > 0 => (align, self.members_left) = (own_size, self.members_left - 1),
             _ => {}
         }
-        let (used, first) = if param.ty.is_float() { (&mut self.floats, v(0)) } else { (&mut self.integers, x(0)) };
-        if *used == ARGUMENT_REGISTERS || (self.is_apple && is_variadic) {
-            return Ok(self.on_stack(size, align));
+        // What goes together and does not fit leaves the remaining registers empty.
+        if is_stacked || together > (ARGUMENT_REGISTERS - *used).into() {
+            *used = ARGUMENT_REGISTERS;
+            return Ok(self.on_stack(own_size, align));
         }
         *used += 1;
         Ok(Location::Reg(Reg(first.0 + *used - 1)))

@@ -52,10 +52,6 @@ impl<'a> Tracker<'a> {
             FrameStep::Pop(_) => growth = -WORD,
             FrameStep::Allocate(bytes) => growth = bytes,
             FrameStep::Save(reg, offset) => saved = Some((reg, offset as i32)),
-            FrameStep::Restore(reg) => {
-                state.saved.retain(|saved| saved.0 != register(reg));
-                emit(Rule::Restore(register(reg)));
-            }
             FrameStep::SetFramePointer(reg) => {
                 state.frame_pointer = Some(state.stack_pointer);
                 emit(Rule::CfaRegister(register(reg)));
