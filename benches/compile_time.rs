@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use flagmir::frontends::llvm::Driver;
+use flagmir_testkit::outside::run;
 use flagmir_testkit::{crates, csmith};
 
 const KERNELS: [(&str, &str); 2] = [
@@ -28,19 +29,20 @@ const KERNELS: [(&str, &str); 2] = [
     ),
 ];
 
+/// A crate, its version, and a C file in it.
+const LIBRARIES: [(&str, &str, &str); 3] = [
+    ("libz-sys", "1.1.33", "src/zlib/deflate.c"),
+    ("bzip2-sys", "0.1.13", "bzip2-1.0.8/decompress.c"),
+    ("lz4-sys", "1.11.1", "liblz4/lib/lz4.c"),
+];
+
 /// Each flagmir CPU, and the same for llc.
 const CPUS: [(&str, &str); 2] = [("baseline", "x86-64"), ("adx", "broadwell")];
-const TIME_FOR_EACH: Duration = Duration::from_millis(700);
-
-fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
+const TIME_FOR_EACH: Duration = Duration::from_millis(500);
 
 /// The least time of each command, from runs taken in turn.
-fn best_times(mut commands: [Command; 2]) -> [f64; 2] {
-    let (mut best, start, mut rounds) = ([f64::MAX; 2], Instant::now(), 0);
+fn best_times(mut commands: [Command; 3]) -> [f64; 3] {
+    let (mut best, start, mut rounds) = ([f64::MAX; 3], Instant::now(), 0);
     while rounds < 2 || start.elapsed() < TIME_FOR_EACH {
         for (command, best) in commands.iter_mut().zip(&mut best) {
             let start = Instant::now();
@@ -54,7 +56,7 @@ fn best_times(mut commands: [Command; 2]) -> [f64; 2] {
 
 fn main() {
     let (folder, clang) = (tempfile::TempDir::new().unwrap(), Driver::find_clang().unwrap());
-    let llc = output(Command::new(&clang).arg("-print-prog-name=llc"));
+    let llc = run(Command::new(&clang).arg("-print-prog-name=llc"));
     let flagmir = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("flagmir");
     assert!(flagmir.exists(), "{} is missing: run `cargo build --release`", flagmir.display());
 
@@ -69,11 +71,17 @@ fn main() {
         inputs.extend(
             ["mini-gmp.c", "mini-mpq.c"].map(|name| (name.to_owned(), crates::gmp().join("mini-gmp").join(name))),
         );
+        for (name, version, file) in LIBRARIES {
+            inputs.push((file.rsplit('/').next().unwrap().to_owned(), crates::source(name, version).join(file)));
+        }
         programs.extend([1, 3].map(|seed| csmith::Program::generate(seed, &[])));
         inputs.extend(programs.iter().map(|program| (format!("csmith {}", program.seed), program.source())));
     }
 
-    println!("{:24} {:>8} {:9} {:>11} {:>11} {:>6}", "input", "IR lines", "cpu", "flagmir ms", "llc ms", "ratio");
+    println!(
+        "{:24} {:>8} {:9} {:>11} {:>11} {:>6} {:>9}",
+        "input", "IR lines", "cpu", "flagmir ms", "llc ms", "ratio", "1 thread"
+    );
     let (text, object) = (folder.path().join("input.ll"), folder.path().join("output.o"));
     for (name, source) in inputs {
         let ir = llvm_ir(&clang, &source);
@@ -86,8 +94,15 @@ fn main() {
                 .arg(&text)
                 .arg("-o")
                 .arg(&object);
-            let [ours, theirs] = best_times([ours, theirs]).map(|seconds| seconds * 1e3);
-            println!("{name:24} {:8} {cpu:9} {ours:11.2} {theirs:11.2} {:6.1}", ir.lines().count(), theirs / ours);
+            let mut alone = Command::new(&flagmir);
+            alone.args(ours.get_args()).arg("--threads=1");
+            let [ours, alone, theirs] = best_times([ours, alone, theirs]).map(|seconds| seconds * 1e3);
+            println!(
+                "{name:24} {:8} {cpu:9} {ours:11.2} {theirs:11.2} {:6.1} {:9.1}",
+                ir.lines().count(),
+                theirs / ours,
+                theirs / alone
+            );
         }
     }
 }
@@ -97,6 +112,6 @@ fn llvm_ir(clang: &Path, source: &Path) -> String {
     let mut command = Command::new(clang);
     command.args(["-w", "-O2", "-S", "-emit-llvm", "-o-", "-I"]).arg(csmith::include_folder()).arg(source);
     let is_ir = source.extension().is_some_and(|extension| extension == "ll");
-    let text = if is_ir { std::fs::read_to_string(source).unwrap() } else { output(&mut command) };
+    let text = if is_ir { std::fs::read_to_string(source).unwrap() } else { run(&mut command) };
     text.replace(" \"target-cpu\"=\"x86-64\"", "")
 }

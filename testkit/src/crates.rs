@@ -17,7 +17,13 @@ pub fn source(name: &str, version: &str) -> PathBuf {
     let metadata = String::from_utf8(output.stdout).unwrap();
     let manifests = metadata.split("\"manifest_path\":\"").skip(1).filter_map(|rest| rest.split('"').next());
     let mut folders = manifests.filter_map(|manifest| Some(std::path::Path::new(manifest).parent()?.to_owned()));
-    folders.find(|folder| folder.ends_with(format!("{name}-{version}"))).expect("cargo lists the crate")
+    folders
+        .find(|folder| {
+            // A version may end in `+` and a remark.
+            let last = folder.file_name().and_then(|last| last.to_str()?.split('+').next());
+            last == Some(&format!("{name}-{version}"))
+        })
+        .expect("cargo lists the crate")
 }
 
 /// The folder of GMP 6.3's source, which has mini-gmp in it.

@@ -172,6 +172,41 @@ fn coff_is_read_by_goblin_and_linked_by_lld() {
 }
 
 #[test]
+#[ignore = "it needs wine and binutils-mingw-w64-x86-64"]
+fn coff_runs_under_wine() {
+    let (folder, module) = (Folder::new(), library(WINDOWS));
+    let expected = output_of(&folder, &[&program("user.c"), &program("library.c")], &[]);
+    let mut inputs = vec![folder.path("user.obj")];
+    run(clang().args(["-c", "-fno-builtin", "-target", WINDOWS]).arg(program("user.c")).arg("-o").arg(&inputs[0]));
+    for (name, exports) in [("msvcrt", "printf puts _snprintf exit"), ("kernel32", "RtlCaptureStackBackTrace")] {
+        let list = folder.write("list.def", format!("LIBRARY {name}.dll\nEXPORTS {exports}"));
+        inputs.push(folder.path(&format!("{name}.lib")));
+        run(llvm_tool("llvm-dlltool")
+            .args(["-m", "i386:x86-64", "-d"])
+            .arg(list)
+            .arg("-l")
+            .arg(&inputs[inputs.len() - 1]));
+    }
+    let mut objects = objects(&folder, WINDOWS, &module);
+    objects.push(folder.path("gnu.obj"));
+    run(Command::new("x86_64-w64-mingw32-as").arg(folder.path("text.s")).arg("-o").arg(&objects[2]));
+    let in_prefix = |program: &str| {
+        let mut command = Command::new(program);
+        command
+            .env("WINEPREFIX", folder.path("prefix"))
+            .env("WINEDEBUG", "-all")
+            .env("WINEDLLOVERRIDES", "mscoree,mshtml=");
+        command
+    };
+    for object in objects {
+        let flags = "/entry:start /subsystem:console /stack:4000000 /alternatename:snprintf=_snprintf /out:program.exe";
+        run(llvm_tool("lld-link").current_dir(folder.path("")).args(flags.split(' ')).args(&inputs).arg(&object));
+        assert_eq!(run(in_prefix("wine").arg(folder.path("program.exe"))).replace('\r', ""), expected, "{object:?}");
+    }
+    run(in_prefix("wineserver").arg("--wait"));
+}
+
+#[test]
 fn the_same_input_gives_the_same_bytes() {
     for target in [LINUX, APPLE, WINDOWS] {
         for format in [Format::Object, Format::Assembly] {

@@ -215,3 +215,17 @@ fn empty_assembly_stays_a_barrier() {
     let ops: Vec<_> = f.all_insts().map(|inst| (f[inst].op, f[inst].volatile)).collect();
     assert_eq!(ops, [(Op::Opaque, false), (Op::Store, true), (Op::Barrier, false), (Op::Return, false)]);
 }
+
+/// Quadratic time on any of these shapes would take minutes.
+#[test]
+fn large_functions_are_read() {
+    const COUNT: usize = 50_000;
+    let each = |line: &dyn Fn(usize) -> String| (1..=COUNT).map(line).collect::<String>();
+    let (cases, entries) = (each(&|n| format!("i32 {n}, label %b{n}\n")), each(&|n| format!(", [ %v{n}, %b{n} ]")));
+    let blocks = each(&|n| format!("b{n}:\n%v{n} = add i32 %x, {n}\nbr label %join\n"));
+    let module = read(&format!(
+        "define i32 @f() {{\nstart:\n%x = add i32 777, 0\nswitch i32 %x, label %join [\n{cases}]\n\
+         join:\n%r = phi i32 [ 0, %start ]{entries}\nret i32 %r\n{blocks}}}"
+    ));
+    assert_eq!(result_of(&module, "f"), 2 * 777);
+}

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use flagmir::Compiler;
 use flagmir::frontends::llvm::Driver;
+pub use flagmir_testkit::outside::run;
 
 pub static CLANG: LazyLock<PathBuf> = LazyLock::new(|| Driver::find_clang().unwrap());
 
@@ -19,15 +20,6 @@ pub fn rustc() -> Command {
     let mut command = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
     command.args(["--edition=2024", "-Cpanic=abort"]);
     command
-}
-
-/// What a command prints. It must succeed.
-#[track_caller]
-pub fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?} cannot be run: {error}"));
-    let [printed, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    assert!(output.status.success(), "{command:?} failed ({}):\n{printed}{errors}", output.status);
-    printed
 }
 
 /// A file under `programs/`.
