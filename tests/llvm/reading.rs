@@ -204,6 +204,22 @@ fn constant_expressions_in_phis_and_traps_within_blocks() {
 }
 
 #[test]
+fn the_comments_and_floats_of_llvm_23_are_read() {
+    let floats = [
+        ("+inf", 0x7f80_0000),
+        ("-qnan", 0xffc0_0000),
+        ("+snan(0x3)", 0x7f80_0003),
+        ("+nan(0x5)", 0x7fc0_0005),
+        ("f0x3F800001", 0x3f80_0001),
+        ("1.000000e-01", 0x3dcc_cccd),
+    ];
+    for (float, bits) in floats {
+        let text = format!("define i32 @f() {{ %x = bitcast /* (nan }}\n */ float {float} to i32\n ret i32 %x }}");
+        assert_eq!(result_of(&read(&text), "f"), bits, "{float}");
+    }
+}
+
+#[test]
 fn empty_assembly_stays_a_barrier() {
     let module = read(
         r#"define i64 @f(i64 %x, ptr %p) {

@@ -14,7 +14,7 @@ const fn byte_set(bytes: &[u8]) -> [bool; 256] {
 }
 
 static IN_WORD: [bool; 256] = byte_set(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$-+");
-static STRUCTURAL: [bool; 256] = byte_set(b"\n\";()[]{}");
+static STRUCTURAL: [bool; 256] = byte_set(b"\n\";/()[]{}");
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
@@ -60,12 +60,8 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn place(&self) -> Place {
-        // Only spaces come before a line's first token.
-        let before = if self.starts_line && !self.is_at_end() {
-            self.at - self.line_start
-        } else {
-            self.text[self.line_start..self.at].chars().count()
-        };
+        let before = &self.text[self.line_start..self.at];
+        let before = if before.is_ascii() { before.len() } else { before.chars().count() };
         Place::new(self.line, before as u32 + 1)
     }
 
@@ -75,7 +71,7 @@ impl<'a> Cursor<'a> {
         self.at += length;
         self.starts_line = false;
         self.at += usize::from(self.peek() == b' ');
-        if self.peek() <= b' ' || self.peek() == b';' {
+        if matches!(self.peek(), 0..=b' ' | b';' | b'/') {
             self.skip_spaces();
         }
     }
@@ -88,9 +84,18 @@ impl<'a> Cursor<'a> {
                 }
                 b'\n' => self.pass_newline(),
                 b';' => self.at += self.rest_of_line().len(),
+                b'/' if self.rest().starts_with(b"/*") => self.pass_block_comment(),
                 _ => return,
             }
         }
+    }
+
+    fn pass_block_comment(&mut self) {
+        self.at += 2;
+        while !self.is_at_end() && !self.rest().starts_with(b"*/") {
+            if self.peek() == b'\n' { self.pass_newline() } else { self.at += 1 }
+        }
+        self.at = (self.at + 2).min(self.text.len());
     }
 
     fn pass_newline(&mut self) {
@@ -242,6 +247,8 @@ impl<'a> Cursor<'a> {
                 byte if byte == end && depth == 0 => break,
                 b'\n' => self.pass_newline(),
                 b';' => self.at += self.rest_of_line().len(),
+                b'/' if self.rest().starts_with(b"/*") => self.pass_block_comment(),
+                b'/' => self.at += 1,
                 b'"' => {
                     self.at += 1;
                     self.at += self.rest().iter().take_while(|&&byte| byte != b'"' && byte != b'\n').count();
