@@ -1,0 +1,14 @@
+//! The Z80 target, run on the emulator.
+
+mod csmith;
+mod kernels;
+mod random;
+mod sdcc;
+
+use flagmir::Compiler;
+
+fn compiler(cpu: &str) -> Compiler {
+    let mut compiler = Compiler::new("z80", Some(cpu)).unwrap();
+    compiler.settings.verify_each = true;
+    compiler
+}

@@ -1,0 +1,105 @@
+//! Random programs agree between the interpreter and the emulator.
+
+use flagmir::jit::z80::Emulator;
+use flagmir::targets::z80::Image;
+use flagmir::{Compiler, Goal, Module, Result};
+use flagmir_testkit::random::{Config, ENTRY, check};
+
+use crate::compiler;
+
+const BUFFER: u16 = 0x100;
+const ORIGIN: u16 = 0x800;
+
+/// Also checks what a caller relies on: the stack pointer, IX, and whatever is reserved or not opted into.
+pub fn run(compiler: &Compiler, mut module: Module, buffer: &mut [u8]) -> Result<()> {
+    compiler.run(&mut module)?;
+    let image = Image::link(&module, ORIGIN.into(), &|_| None)?;
+    let mut emulator = Emulator::new();
+    emulator.load(BUFFER, buffer)?;
+    emulator.load(ORIGIN, &image.bytes)?;
+    (emulator.limit, emulator.stack_limit) = (400_000_000, ORIGIN + image.bytes.len() as u16);
+    let is_old = compiler.target().cpu().contains("sdcccall0");
+    if is_old {
+        emulator.push(&BUFFER.to_le_bytes());
+    }
+    let registers = emulator.registers();
+    let stack = registers.get_sp();
+    let _ = (registers.set_hl(BUFFER), registers.set_ix(0x1234), registers.set_iy(0x5678), registers.set_af(0x9aff));
+    emulator.call(image.address(ENTRY).expect("it is public"))?;
+    let registers = emulator.registers();
+    assert_eq!((registers.get_sp(), registers.get_ix()), (stack, 0x1234));
+    assert!(registers.get_iy() == 0x5678 || !compiler.settings.reserved_registers.contains(&"iy".to_owned()));
+    registers.exx();
+    assert!(registers.get_hl() == 0 || compiler.target().cpu().contains("exx"));
+    buffer.copy_from_slice(&emulator.memory()[BUFFER.into()..][..buffer.len()]);
+    Ok(())
+}
+
+fn agrees(compiler: &Compiler, config: &Config, cases: u32) {
+    check(config, cases, |module, buffer| run(compiler, module, buffer));
+}
+
+/// Functions that are small enough to get the allocator's full effort.
+pub fn tiny() -> Config {
+    Config { widths: vec![1, 8, 8, 16, 16, 32], size: 3, variables: 3, functions: 1, ..Config::small_machine() }
+}
+
+#[test]
+fn by_default() {
+    agrees(&compiler("z80"), &tiny(), 40);
+    agrees(&compiler("z80"), &Config::small_machine(), 8);
+}
+
+#[test]
+fn full_of_carries() {
+    agrees(&compiler("z80"), &Config { carries: 75, ..tiny() }, 20);
+}
+
+#[test]
+fn for_size() {
+    let mut compiler = compiler("z80");
+    compiler.settings.goal = Goal::Size;
+    agrees(&compiler, &tiny(), 20);
+}
+
+#[test]
+fn with_each_feature() {
+    for cpu in ["z80+halves", "z80+exx", "z80+sdcccall0", "z80+halves+exx"] {
+        agrees(&compiler(cpu), &tiny(), 8);
+    }
+}
+
+#[test]
+fn with_index_registers_reserved() {
+    for reserved in [&["ix"][..], &["iy"], &["ix", "iy"]] {
+        let mut compiler = compiler("z80");
+        compiler.settings.reserved_registers = reserved.iter().map(|&name| name.to_owned()).collect();
+        agrees(&compiler, &tiny(), 8);
+    }
+}
+
+#[test]
+fn with_no_optimisation() {
+    let mut compiler = compiler("z80");
+    for name in compiler.pipeline.names() {
+        // Those that are required refuse.
+        let _ = compiler.pipeline.disable(name);
+    }
+    agrees(&compiler, &tiny(), 15);
+}
+
+#[test]
+fn through_the_text_of_every_stage() {
+    let whole = compiler("z80");
+    let (names, mut stage) = (whole.pipeline.names(), 0);
+    check(&tiny(), 12, |mut module, buffer| {
+        let mut partial = whole.clone();
+        stage += 1;
+        partial.pipeline.stop_after(names[names.len() - 1 - stage % 10])?;
+        partial.run(&mut module)?;
+        let text = module.to_string();
+        let again = flagmir::parse(&text)?;
+        assert_eq!(again.to_string(), text);
+        run(&whole, again, buffer)
+    });
+}
