@@ -47,7 +47,12 @@ impl Compiler {
         );
         module.target = Some(self.target.clone());
         verify::module(module)?;
-        self.pipeline.run(module, &self.target, &self.settings)
+        match self.target.lesser_versions() {
+            lesser if lesser.is_empty() || module.phase == Phase::Physical => {
+                self.pipeline.run(module, &self.target, &self.settings)
+            }
+            lesser => crate::dispatch::run(self, module, &lesser),
+        }
     }
 
     /// Compiles a module into the contents of a file.

@@ -21,11 +21,16 @@
 //! # Ok::<(), flagmir::Error>(())
 //! ```
 
+mod arguments;
 mod compiler;
+mod dispatch;
 pub mod header;
 mod pipeline;
 mod specialise;
+#[cfg(feature = "tune")]
+pub mod tune;
 
+pub use arguments::{Argument, interpret};
 pub use compiler::Compiler;
 pub use flagmir_frontends as frontends;
 #[cfg(feature = "jit")]

@@ -6,6 +6,7 @@ mod compile;
 mod input;
 mod options;
 mod run;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,8 @@ enum Command {
     Run(run::Run),
     /// Prove that no branch, address or division in a function's final code depends on a secret.
     Check(check::Check),
+    /// Time variants of a function on this machine, and save the fastest.
+    Tune(tune::Tune),
     /// List the passes, in order.
     Passes,
 }
@@ -30,6 +33,7 @@ fn main() -> ExitCode {
         Ok(Command::Compile(command)) => command.execute(),
         Ok(Command::Run(command)) => command.execute(),
         Ok(Command::Check(command)) => command.execute(),
+        Ok(Command::Tune(command)) => command.execute(),
         Ok(Command::Passes) => options::list_passes(),
         Err(usage) => {
             let _ = usage.print();

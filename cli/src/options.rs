@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use flagmir::frontends::llvm::{self, Driver, Language};
 use flagmir::frontends::post;
 use flagmir::mir::target::Target;
+use flagmir::tune::Tunings;
 use flagmir::{Compiler, Goal, Module, Timing};
 
 use crate::arguments::{specialise, word_type};
@@ -44,7 +45,7 @@ pub struct Options {
     /// An architecture such as x86_64, or a full triple [default: the input's, else the host's].
     #[arg(long)]
     target: Option<String>,
-    /// For x86_64: baseline, adx, avx512 or native [default: the input's, else baseline for `compile` and native for `run`].
+    /// For x86_64: baseline, adx, avx512, dispatch or native [default: the input's, else baseline for `compile` and native for `run`].
     #[arg(long)]
     cpu: Option<String>,
     /// [default: the target's]
@@ -58,6 +59,9 @@ pub struct Options {
     /// Registers that the allocator must not choose.
     #[arg(long, value_name = "REGISTER", value_delimiter = ',')]
     reserve: Vec<String>,
+    /// Use what `flagmir tune` has saved.
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<PathBuf>,
     /// Say for each loop what was done, or why not.
     #[arg(long)]
     remarks: bool,
@@ -132,6 +136,12 @@ impl Options {
         settings.fast_math = self.fast_math;
         settings.reserved_registers = self.reserve.clone();
         (settings.remarks, settings.verify_each) = (self.remarks, self.verify_each);
+        if let Some(path) = &self.tuning {
+            let source = Source::read(path)?;
+            Tunings::parse(&source.text)
+                .and_then(|tunings| tunings.apply(compiler))
+                .map_err(|error| source.explain(error))?;
+        }
         self.print_after.iter().try_for_each(|name| compiler.pipeline.print_after(name))?;
         self.disable_pass.iter().try_for_each(|name| compiler.pipeline.disable(name))?;
         if self.time_passes {

@@ -2,10 +2,9 @@
 
 use clap::Args;
 use flagmir::mir::eval::Bits;
-use flagmir::mir::interp::Interpreter;
-use flagmir::{Builder, Compiler, Emit, Error, Format, Imports, Jit, Linkage, Module, Signature, Type};
+use flagmir::{Argument, Builder, Compiler, Emit, Error, Format, Imports, Jit, Linkage, Module, Signature, Type};
 
-use crate::arguments::{Argument, show_array, show_number, word_type};
+use crate::arguments::{parse_argument, show_array, show_number, word_type};
 use crate::input::{Failure, Outcome, print};
 use crate::options::{Job, Options};
 
@@ -44,10 +43,10 @@ impl Run {
         }
         let word = word_type(&job.compiler);
         let parsed =
-            self.arguments.iter().zip(signature.param_types()).map(|(text, ty)| Argument::parse(text, ty, word));
+            self.arguments.iter().zip(signature.param_types()).map(|(text, ty)| parse_argument(text, ty, word));
         let mut arguments = parsed.collect::<Result<Vec<_>, _>>().map_err(Error::new)?;
         let results = if self.interpret {
-            interpret(&job.module, name, &mut arguments).map_err(|error| job.source.explain(error))?
+            flagmir::interpret(&job.module, name, &mut arguments).map_err(|error| job.source.explain(error))?
         } else {
             job.run_passes()?;
             if self.show_asm {
@@ -66,22 +65,6 @@ impl Run {
         }
         print(lines.as_bytes())
     }
-}
-
-fn interpret(module: &Module, name: &str, arguments: &mut [Argument]) -> flagmir::Result<Vec<Bits>> {
-    let mut interpreter = Interpreter::new(module)?;
-    let passed = arguments.iter().map(|argument| match argument {
-        Argument::Number(bits) => Ok(bits.clone()),
-        Argument::Array(_, bytes) => interpreter.memory.allocate(bytes.clone(), 16).map(Bits::from),
-    });
-    let passed = passed.collect::<flagmir::Result<Vec<_>>>()?;
-    let results = interpreter.call(name, &passed)?;
-    for (argument, address) in arguments.iter_mut().zip(passed) {
-        if let Argument::Array(_, bytes) = argument {
-            *bytes = interpreter.memory.bytes(address.low() as u64, bytes.len() as u64)?.to_vec();
-        }
-    }
-    Ok(results)
 }
 
 /// Calls through a compiled function that takes the arguments from one buffer and leaves the results there, so that any

@@ -19,12 +19,14 @@ pub enum Goal {
 pub struct Tuning {
     /// How many copies of its body a carry loop gets.
     pub unroll: Option<u32>,
-    /// Whether its remainder is done two rounds at a time.
-    pub remainder_in_pairs: Option<bool>,
+    /// How many rounds of its remainder are done between tests: 1 or 2.
+    pub remainder_step: Option<u32>,
+    /// Which of the orders of a column's additions, and of a block's instructions, to take; 0 is the usual one.
+    pub order: Option<u32>,
     /// The fewest limbs that a carry loop runs in vector lanes.
     pub vector_threshold: Option<u32>,
     /// The alignment of inner loops, in bytes.
-    pub alignment: Option<u16>,
+    pub alignment: Option<u32>,
 }
 
 /// The user's choices that passes follow.

@@ -40,7 +40,7 @@ fn text(bits: u32, cond: IntCond, step: i64, tests_first: bool, tests_next: bool
 fn counted_loops_agree_with_the_interpreter() {
     let mut compilers = [compiler("adx"), compiler("adx"), compiler("adx")];
     compilers[1].pipeline.disable("unroll").unwrap();
-    compilers[2].settings.tuning.remainder_in_pairs = Some(true);
+    compilers[2].settings.tuning.remainder_step = Some(2);
     let mut ran = 0;
     for (number, (bits, step)) in
         [8, 32, 64].into_iter().flat_map(|bits| [1, -1, 2, 3, -4].map(|step| (bits, step))).enumerate()

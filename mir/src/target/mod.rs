@@ -12,7 +12,9 @@ pub use machine::{Abi, Conventions, Location, Machine, Meaning};
 pub use selection::Selection;
 pub use table::{Class, Constraint, FlagEffects, Opcode, Operand, Reg, RegSet, Register, Row, Table, Unit, Units};
 
-use crate::{Module, Op, Result, Type, VectorOp};
+use std::sync::Arc;
+
+use crate::{Module, Op, Result, Symbol, Type, VectorOp};
 
 /// Whether passes may let running time depend on values that did not steer it in the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,6 +100,17 @@ pub trait Target: Send + Sync {
     /// few limbs at a time. One carry then crosses the loop's back edge.
     fn takes_turns(&self, _subtracts: bool) -> bool {
         false
+    }
+
+    /// For a target that chooses among versions of its code at run time: the targets of the lesser versions.
+    fn lesser_versions(&self) -> Vec<Arc<dyn Target>> {
+        Vec::new()
+    }
+
+    /// Makes each of these finished functions go on in the best of its versions that the CPU can run. They are given in
+    /// the order of [`Target::lesser_versions`].
+    fn add_dispatch(&self, _module: &mut Module, _entries: &[(Symbol, Vec<Symbol>)]) -> Result<()> {
+        Ok(())
     }
 
     /// None for a target that is emitted from the portable phase.

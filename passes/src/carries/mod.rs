@@ -13,6 +13,7 @@ mod sums;
 mod value_chains;
 
 pub use lanes::carry_lanes;
+pub(crate) use lanes::{has_lanes_for, threshold as lanes_threshold};
 pub(crate) use value_chains::{open_for_flattening, takes_turns};
 pub use value_chains::{value_chains, value_chains_by_turns};
 

@@ -142,7 +142,7 @@ fn link(f: &mut Function, cx: &mut Context, stage: Stage) {
             // A product is ready last. But where its chains take turns in one flag, both halves go in the first, so
             // that just one word a limb waits for the second.
             let has_one_flag = cx.target.machine().is_some_and(|machine| machine.carry_units().len() == 1);
-            let goes_first = has_one_flag && chains_beside_multiply > 1;
+            let goes_first = (has_one_flag && chains_beside_multiply > 1) != (cx.tuning(f).order.unwrap_or(0) % 2 == 1);
             column.words.sort_by_key(|&word| f.made_by::<2>(word, Op::UMulW).is_some() != goes_first);
             chains.rebuild(f, &column, last, is_for_lanes);
         }

@@ -2,12 +2,14 @@
 
 mod body;
 mod flatten;
+mod fuse;
 pub(crate) mod overlap;
 mod sink;
 mod strength;
 mod unroll;
 
 pub use flatten::flatten;
+pub use fuse::fuse;
 pub use sink::sink;
 pub use strength::reduce_strength;
 pub use unroll::unroll;

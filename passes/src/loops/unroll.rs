@@ -62,7 +62,7 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
             hazards.and_then(|aliases| overlap::hazards(f, &induction, aliases, block, factor.into(), pointer_bits));
         let stores_last = cx.target.groups_loads();
         let carries = f[block].params.iter().filter(|&&param| f.ty(param) == Type::I1).count();
-        let in_pairs = factor > 2 && cx.tuning(f).remainder_in_pairs.unwrap_or(carries > 1);
+        let in_pairs = factor > 2 && cx.tuning(f).remainder_step.map_or(carries > 1, |step| step == 2);
         let (body, place) = (Body::new(f, &induction, block, offset_type), f[f.terminator(block)].place);
         Unroller { f, map: &mut map, body: &body, induction: &induction, factor, in_pairs, stores_last, done, place }
             .write(block, &count, hazards, offset_type);

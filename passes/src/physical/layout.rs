@@ -23,7 +23,10 @@ pub fn layout(f: &mut Function, cx: &mut Context) -> Result<()> {
             .collect::<SmallVec<[_; 4]>>()
         {
             let size = flow[this].blocks.iter().map(|&block| f[block].insts.len()).sum();
-            f[flow[this].header].align = cx.tuning(f).alignment.unwrap_or_else(|| cx.machine().loop_alignment(size));
+            f[flow[this].header].align = cx
+                .tuning(f)
+                .alignment
+                .map_or_else(|| cx.machine().loop_alignment(size), |bytes| bytes.min(4096).next_power_of_two() as u16);
         }
         // A short call of a carry loop is mostly fetching, so it should not depend on where the function lands.
         if flow.loops().any(|this| !f[flow[this].header].params.is_empty() && f[flow[this].header].align > 0) {

@@ -100,10 +100,9 @@ impl Writer<'_> {
             (Some(place), Some((before, after))) => {
                 self.text.line(format_args!("{before}{place}{offset:+}(%rip){after}"))
             }
-            (Some(place), None) if instruction.mnemonic() == iced_x86::Mnemonic::Jmp => {
-                self.text.line(format_args!("jmp     {place}"))
+            (Some(place), None) => {
+                self.text.line(format_args!("{:7} {place}", line.split(' ').next().unwrap_or_default()))
             }
-            (Some(place), None) => self.text.line(format_args!("call    {place}")),
         }
     }
 

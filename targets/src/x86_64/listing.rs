@@ -209,8 +209,14 @@ impl Writer<'_> {
             }
         }
         match (detail.key.mn, detail.key.form) {
-            (Mn::Call, Form::None) => {
-                instruction = Instruction::with_branch(Code::Call_rel32_64, 0).map_err(unencodable)?;
+            (Mn::Call | Mn::Leave, Form::None) => {
+                let code = match detail.key.cc() {
+                    _ if detail.key.mn == Mn::Call => Code::Call_rel32_64,
+                    Cc::E => Code::Je_rel32_64,
+                    Cc::B => Code::Jb_rel32_64,
+                    _ => Code::Jae_rel32_64,
+                };
+                instruction = Instruction::with_branch(code, 0).map_err(unencodable)?;
                 reference = symbol(0).map(|symbol| Reference::Symbol(symbol, Patch::Call32));
             }
             (Mn::Got, _) => {

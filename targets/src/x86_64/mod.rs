@@ -3,6 +3,7 @@
 mod abi;
 mod assembly;
 mod conduct;
+mod dispatch;
 mod encode;
 mod flags;
 mod frame;
@@ -26,7 +27,7 @@ use flagmir_mir::target::{
     Unit, Units,
 };
 use flagmir_mir::{
-    Block, Function, Inst, InstData, Module, Op, Result, Sequence, Symbols, Type, Value, VectorOp, bail, ensure,
+    Block, Function, Inst, InstData, Module, Op, Result, Sequence, Symbol, Symbols, Type, Value, VectorOp, bail, ensure,
 };
 
 use crate::System;
@@ -73,17 +74,20 @@ struct X86 {
     name: String,
     system: System,
     level: Level,
+    /// The code also has versions for the lower levels.
+    dispatches: bool,
     traits: Traits,
 }
 
 pub(crate) fn new(rest: &str, cpu: Option<&str>) -> Result<Arc<dyn Target>> {
     let level = match cpu.unwrap_or("baseline") {
+        "dispatch" => Some(Level::Avx512),
         "native" => Level::of_host(),
         name => Level::ALL.into_iter().find(|level| level.name() == name),
     };
     let Some(level) = level else {
         bail!(
-            "x86_64 has no CPU `{}`; it has: baseline, adx, avx512, and native on an x86-64 host",
+            "x86_64 has no CPU `{}`; it has: baseline, adx, avx512, dispatch, and native on an x86-64 host",
             cpu.unwrap_or_default()
         );
     };
@@ -98,7 +102,13 @@ pub(crate) fn new(rest: &str, cpu: Option<&str>) -> Result<Arc<dyn Target>> {
         max_unroll: 8,
         vector_bits: 128 << level as u16,
     };
-    Ok(Arc::new(X86 { name: system.triple("x86_64", rest), system, level, traits }))
+    Ok(Arc::new(X86 {
+        name: system.triple("x86_64", rest),
+        system,
+        level,
+        dispatches: cpu == Some("dispatch"),
+        traits,
+    }))
 }
 
 impl Target for X86 {
@@ -107,7 +117,7 @@ impl Target for X86 {
     }
 
     fn cpu(&self) -> &str {
-        self.level.name()
+        if self.dispatches { "dispatch" } else { self.level.name() }
     }
 
     fn traits(&self) -> &Traits {
@@ -137,6 +147,16 @@ impl Target for X86 {
         subtracts
     }
 
+    fn lesser_versions(&self) -> Vec<Arc<dyn Target>> {
+        let rest = self.name.split_once('-').map_or("", |(_, rest)| rest);
+        let lesser = Level::ALL.into_iter().filter(|&level| self.dispatches && level < self.level);
+        lesser.map(|level| new(rest, Some(level.name())).expect("this target was made from the same name")).collect()
+    }
+
+    fn add_dispatch(&self, module: &mut Module, entries: &[(Symbol, Vec<Symbol>)]) -> Result<()> {
+        dispatch::add(module, entries, self.system)
+    }
+
     fn machine(&self) -> Option<&dyn Machine> {
         Some(self)
     }
@@ -151,7 +171,12 @@ impl Target for X86 {
 
     fn check_host(&self) -> Result<()> {
         let Some(host) = Level::of_host() else { bail!("this host cannot run x86-64 code") };
-        ensure!(host >= self.level, "this host cannot run `{}` code; its CPU is `{}`", self.level.name(), host.name());
+        ensure!(
+            host >= self.level || self.dispatches,
+            "this host cannot run `{}` code; its CPU is `{}`",
+            self.level.name(),
+            host.name()
+        );
         let same_convention = (self.system == System::Windows) == (System::HOST == System::Windows);
         ensure!(same_convention, "this host cannot call code for `{}`", self.name);
         Ok(())

@@ -7,7 +7,7 @@ use pastey::paste;
 use smallvec::SmallVec;
 
 use super::Level;
-use super::registers::{AF, CF, Cc, GENERAL, OF, PF, R10, R11, RAX, RCX, RDX, SF, VECTOR, ZF};
+use super::registers::{AF, CF, Cc, GENERAL, OF, PF, R10, R11, RAX, RBX, RCX, RDX, SF, VECTOR, ZF};
 use super::table::Field::{Arg, Imm, Mem, Result as Res};
 use super::table::Size::{B, D, Q, W, Xmm};
 use super::table::{Detail, Field, Form, Key, Mn, Scalar, Size};
@@ -426,6 +426,18 @@ fn control(t: &mut Rows) {
         .add(Mn::Ud2.only(), "", &[], &[])
         .encoded(Code::Ud2, &[])
         .ends_block(Some(0));
+
+    // Goes on in another function, before this one has a frame.
+    for cc in [Cc::E, Cc::B, Cc::Ae] {
+        t.family("leave", Level::Baseline, FlagEffects { reads: cc.reads(), ..KEEPS }, 1);
+        t.add(Mn::Leave.key(cc, Form::None), cc.name(), &[], &[Operand::Symbol]).effects(Effects::Unknown);
+    }
+    let [a, b, c, d] = [RAX, RBX, RCX, RDX].map(pinned);
+    t.family("cpuid", Level::Baseline, KEEPS, 100)
+        .add(Mn::Cpuid.only(), "", &[a, b, c, d], &[a, c])
+        .encoded(Code::Cpuid, &[]);
+    t.family("xgetbv", Level::Baseline, KEEPS, 10).add(Mn::Xgetbv.only(), "", &[a, d], &[c]).encoded(Code::Xgetbv, &[]);
+    t.effects(Effects::Partial);
 
     let mut frame_step = |mn: Mn, name, flags, results: &[Operand], args: &[Operand], code, fields: &[Field]| {
         t.family(name, Level::Baseline, flags, 1)
