@@ -35,13 +35,16 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("reduce-strength", Portable, loops::reduce_strength),
         Pass::function("unroll", Portable, loops::unroll),
         Pass::function("value-chains", Portable, carries::value_chains_by_turns),
+        Pass::function("reorder", Portable, carries::reorder),
         Pass::function("expand", Portable, legalise::expand).required(),
         Pass::function("select", Portable, machine::select).entering(Machine),
         Pass::function("close-loops", Machine, machine::close_loops),
         Pass::function("dual-chains", Machine, machine::dual_chains),
         Pass::function("schedule", Machine, machine::schedule),
         Pass::function("carry-loops", Machine, machine::carry_loops),
-        Pass::module("allocate", Machine, physical::allocate).entering(Physical),
+        Pass::module("allocate", Machine, physical::allocate_by_target)
+            .or_by_function(physical::uses_shared_allocator, physical::allocate)
+            .entering(Physical),
         Pass::function("compact", Physical, physical::compact),
         Pass::function("frame", Physical, physical::frame).required(),
         Pass::function("peephole", Physical, physical::peephole),

@@ -1,7 +1,8 @@
 //! Limb loops beside GMP configured for this CPU, in core cycles per limb.
 //!
-//! `cargo bench --bench limbs -- PART` runs one part: `adx`, `spellings`, `compile` or `criterion`.
+//! `cargo bench --bench limbs -- PART` runs one of the parts that `main` lists.
 
+mod beyond;
 mod builder;
 mod cycles;
 mod peers;
@@ -121,6 +122,10 @@ fn main() {
         ("adx", against_gmp),
         ("avx512", in_lanes),
         ("spellings", spellings),
+        ("fixed", beyond::fixed_sizes),
+        ("fused", beyond::fused),
+        ("dispatch", beyond::dispatch),
+        ("p256", beyond::p256),
         ("compile", builder::report),
         ("criterion", with_criterion),
     ];

@@ -20,8 +20,12 @@ pub struct Spelling {
 }
 
 /// Builds for this CPU, at the compiler's highest level.
-fn build_library(source: &Path, compiler: &str) -> Library {
-    let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("{compiler}-{}.so", std::process::id()));
+pub fn build_library(source: &Path, compiler: &str) -> Library {
+    let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!(
+        "{compiler}-{}-{}.so",
+        source.file_name().unwrap_or_default().display(),
+        std::process::id()
+    ));
     let (program, flags): (_, &[_]) = match compiler {
         "clang" => (Driver::find_clang().expect("clang is installed"), &["-O3", "-march=native", "-shared", "-fPIC"]),
         _ => ("rustc".into(), &["--edition=2024", "--crate-type=cdylib", "-Copt-level=3", "-Ctarget-cpu=native"]),

@@ -13,9 +13,14 @@ impl Workspace {
         Self(Limbs::new(1).of_kind(0, 5 * MOST_LIMBS))
     }
 
-    pub fn arguments(&mut self, kernel: Kernel, n: usize) -> [u64; 5] {
+    /// Two results of [`MOST_LIMBS`] or one of twice that, and two operands.
+    pub fn pointers(&mut self) -> [*mut u64; 4] {
         let page = self.0.as_mut_ptr().wrapping_add(self.0.as_ptr().align_offset(4096));
-        let [r, a, b] = [0, 2 * MOST_LIMBS + 176, 3 * MOST_LIMBS + 344].map(|offset| page.wrapping_add(offset));
+        [0, MOST_LIMBS + 88, 2 * MOST_LIMBS + 176, 3 * MOST_LIMBS + 344].map(|offset| page.wrapping_add(offset))
+    }
+
+    pub fn arguments(&mut self, kernel: Kernel, n: usize) -> [u64; 5] {
+        let [r, _, a, b] = self.pointers();
         kernel.arguments(Operands { r, a, b, n, k: n, m: 0xdead_beef_cafe_f00d })
     }
 }

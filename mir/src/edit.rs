@@ -171,9 +171,15 @@ impl Function {
         self.apply_replacements();
         // Each parameter's arguments, as a linked list through `sources`.
         let mut first_source = vec![u32::MAX; self.value_count()];
-        let mut sources: Vec<(Value, u32)> = Vec::with_capacity(64);
-        let mut live_insts = vec![false; self.insts.len()];
-        let mut pending: Vec<Value> = Vec::with_capacity(64);
+        let mut sources: Vec<(Value, u32)> = Vec::with_capacity(2 * self.layout.len());
+        let mut marks = vec![false; self.value_count() + self.insts.len()];
+        let (live, live_insts) = marks.split_at_mut(self.value_count());
+        let mut pending: Vec<Value> = Vec::with_capacity(self.value_count());
+        let mark = |value: Value, live: &mut [bool], pending: &mut Vec<Value>| {
+            if !std::mem::replace(&mut live[value.index()], true) {
+                pending.push(value);
+            }
+        };
         for &block in &self.layout {
             for edge in &self[block].edges {
                 for (param, &arg) in self[edge.to].params.iter().zip(&edge.args) {
@@ -182,37 +188,31 @@ impl Function {
             }
             for &inst in self[block].insts.iter().filter(|&&inst| !self[inst].is_removable(machine)) {
                 live_insts[inst.index()] = true;
-                pending.extend_from_slice(&self[inst].args);
+                self[inst].args.iter().for_each(|&arg| mark(arg, live, &mut pending));
             }
         }
-        let mut live = vec![false; self.value_count()];
         while let Some(value) = pending.pop() {
-            if std::mem::replace(&mut live[value.index()], true) {
-                continue;
-            }
             if let Def::Result(inst, _) = self.def(value) {
                 if !std::mem::replace(&mut live_insts[inst.index()], true) {
-                    pending.extend(self[inst].args.iter().filter(|arg| !live[arg.index()]));
+                    self[inst].args.iter().for_each(|&arg| mark(arg, live, &mut pending));
                 }
             } else {
                 let mut next = first_source[value.index()];
                 while let Some(&(source, after)) = sources.get(next as usize) {
-                    pending.push(source);
+                    mark(source, live, &mut pending);
                     next = after;
                 }
             }
         }
         self.retain_params(|param| live[param.index()]);
-        for at in 0..self.layout.len() {
-            let block = self.layout[at];
-            self[block].insts.retain(|inst| live_insts[inst.index()]);
-            for position in 0..if machine.is_some() { self[block].insts.len() } else { 0 } {
-                let inst = self[block].insts[position];
-                let stays = |result: &Value| live[result.index()] || self.ty(*result).unit().is_none();
-                if !self[inst].results.iter().all(stays) {
-                    self.set_results(inst, self[inst].results.iter().copied().filter(stays).collect());
-                }
-            }
+        for &block in &self.layout {
+            self.blocks[block].insts.retain(|inst| live_insts[inst.index()]);
+        }
+        let stays = |f: &Function, result: Value| live[result.index()] || f.ty(result).unit().is_none();
+        let has_dead_flag = |&inst: &Inst| !self[inst].results.iter().all(|&result| stays(self, result));
+        let untidy: Vec<Inst> = machine.map_or_else(Vec::new, |_| self.all_insts().filter(has_dead_flag).collect());
+        for inst in untidy {
+            self.set_results(inst, self[inst].results.iter().copied().filter(|&result| stays(self, result)).collect());
         }
     }
 }

@@ -83,11 +83,12 @@ impl InstData {
     }
 
     /// `machine` is needed to see into machine instructions.
+    #[inline]
     pub fn effects(&self, machine: Option<&dyn Machine>) -> Effects {
         match (self.op, machine) {
             _ if self.volatile => Effects::Unknown,
             (Op::Machine(opcode), Some(machine)) => machine.row(opcode).effects,
-            (op, _) => op.record().2,
+            (op, _) => op.effects(),
         }
     }
 
@@ -434,8 +435,19 @@ impl Function {
 
     /// Rewrites every operand to what has replaced it.
     pub fn apply_replacements(&mut self) {
-        if std::mem::take(&mut self.has_replacements) {
-            self.rewrite_uses(Self::resolve);
+        if !std::mem::take(&mut self.has_replacements) {
+            return;
+        }
+        let values = &self.values;
+        let resolve = |value: &mut Value| {
+            while let Def::Replaced(by) = values[*value].def {
+                *value = by;
+            }
+        };
+        for &block in &self.layout {
+            let block = &mut self.blocks[block];
+            block.insts.iter().for_each(|&inst| self.insts[inst].args.iter_mut().for_each(resolve));
+            block.edges.iter_mut().for_each(|edge| edge.args.iter_mut().for_each(resolve));
         }
     }
 }

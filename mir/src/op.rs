@@ -59,7 +59,8 @@ macro_rules! operations {
         }
 
         impl Op {
-            pub(crate) fn record(self) -> (&'static str, Form, Effects) {
+            #[inline(always)]
+            fn record(self) -> (&'static str, Form, Effects) {
                 use Form::*;
                 match self {
                     $(Op::$op => ($name, $form, Effects::$effects),)*
@@ -188,6 +189,11 @@ operations! {
 impl Op {
     pub fn name(self) -> &'static str {
         self.record().0
+    }
+
+    #[inline]
+    pub(crate) fn effects(self) -> Effects {
+        self.record().2
     }
 
     pub(crate) fn form(self) -> Form {

@@ -18,6 +18,8 @@ type Run<T> = dyn Fn(&mut T, &mut Context) -> Result<()> + Send + Sync;
 enum Body {
     Function(Arc<Run<Function>>),
     Module(Arc<Run<Vec<Function>>>),
+    /// The first if the test holds for the target, else the second.
+    Either(fn(&dyn Target) -> bool, Arc<[Body; 2]>),
 }
 
 /// A named transformation. It must accept any verified code of its phase, its own output included.
@@ -62,6 +64,23 @@ impl Pass {
             is_cleanup: false,
             body: Body::Module(Arc::new(run)),
         }
+    }
+
+    /// Gives a module pass a form for one function at a time, which serves the targets that pass `suits`.
+    pub fn or_by_function(
+        self,
+        suits: fn(&dyn Target) -> bool,
+        run: impl Fn(&mut Function, &mut Context) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { body: Body::Either(suits, Arc::new([Body::Function(Arc::new(run)), self.body])), ..self }
+    }
+
+    fn body(&self, target: &dyn Target) -> &Body {
+        let mut body = &self.body;
+        while let Body::Either(suits, bodies) = body {
+            body = &bodies[usize::from(!suits(target))];
+        }
+        body
     }
 
     /// Marks a pass that later ones depend on, so that it cannot be turned off.
@@ -254,11 +273,12 @@ impl Runner<'_> {
             }
         }
         let mut tidy_size = SecondaryMap::<_, Size>::new();
-        let mut groups =
-            passes.chunk_by(|a, b| matches!((&a.body, &b.body), (Body::Function(_), Body::Function(_)))).peekable();
+        let target = self.target;
+        let is_by_function = |pass: &Pass| matches!(pass.body(target), Body::Function(_));
+        let mut groups = passes.chunk_by(|a, b| is_by_function(a) && is_by_function(b)).peekable();
         let mut needs_check = phase == Phase::Physical;
         while let Some(group) = groups.next() {
-            if let Body::Module(body) = &group[0].body {
+            if let Body::Module(body) = group[0].body(target) {
                 self.apply(group[0].name, group[0].leaves, |cx| body(functions, cx))?;
                 functions.iter_mut().try_for_each(|f| self.settle(group[0], f))?;
                 continue;
@@ -307,7 +327,9 @@ impl Runner<'_> {
     fn run_group(&mut self, group: Group, functions: &mut [Function], tidy_sizes: &mut [Size]) -> Result<()> {
         for (f, tidy_size) in functions.iter_mut().zip(tidy_sizes) {
             for pass in group.passes {
-                let Body::Function(body) = &pass.body else { unreachable!("a module pass is a group of its own") };
+                let Body::Function(body) = pass.body(self.target) else {
+                    unreachable!("a module pass is a group of its own")
+                };
                 let size = |f: &Function| (f.value_count(), f.insts.len(), f.blocks.len());
                 if pass.is_cleanup && *tidy_size == size(f) {
                     continue;

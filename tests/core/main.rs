@@ -1,5 +1,6 @@
 //! The compiler as its users call it, from MIR to running code.
 
+mod beyond;
 mod embedding;
 mod kernels;
 mod look_alikes;

@@ -57,6 +57,8 @@ struct Node {
 
 pub struct Flow {
     order: Vec<Block>,
+    /// Where each edge leads, in that order.
+    successors: Vec<Block>,
     nodes: Vec<Node>,
     loops: PrimaryMap<Loop, LoopData>,
 }
@@ -71,7 +73,12 @@ impl Flow {
             innermost: None.into(),
             edge_count: 0,
         };
-        let mut flow = Self { order: Vec::new(), nodes: vec![blank; f.blocks.len()], loops: PrimaryMap::new() };
+        let mut flow = Self {
+            order: Vec::new(),
+            successors: Vec::with_capacity(2 * f.layout.len()),
+            nodes: vec![blank; f.blocks.len()],
+            loops: PrimaryMap::new(),
+        };
         flow.number_blocks(f);
         flow.find_dominators();
         flow.find_loops();
@@ -80,11 +87,13 @@ impl Flow {
 
     /// Whether the function still has exactly the edges that this was made from.
     pub fn is_current(&self, f: &Function) -> bool {
+        let mut successors = self.successors.iter();
         self.order[0] == f.entry()
             && self.nodes.len() == f.blocks.len()
-            && self.order.iter().all(|&block| f[block].edges.len() == self.node(block).edge_count as usize)
             && self.order.iter().all(|&block| {
-                self.predecessors(block).iter().all(|entry| f[entry.block].edges[entry.edge as usize].to == block)
+                let edges = &f[block].edges;
+                edges.len() == self.node(block).edge_count as usize
+                    && edges.iter().all(|edge| successors.next() == Some(&edge.to))
             })
     }
 
@@ -114,25 +123,49 @@ impl Flow {
             self.nodes[block.index()].number = number as u32;
             self.nodes[block.index()].edge_count = f[block].edges.len() as u32;
             for (edge, to) in f[block].edges.iter().enumerate() {
+                self.successors.push(to.to);
                 self.nodes[to.to.index()].predecessors.push(Entry { block, edge: edge as u32 });
             }
         }
     }
 
-    /// Cooper, Harvey and Kennedy's iteration.
+    /// Cooper, Harvey and Kennedy's iteration. Its first round is already exact if each edge that leads back in the
+    /// order leads to a dominator, as it does unless a loop has two ways in.
     fn find_dominators(&mut self) {
-        let entry = self.order[0];
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for at in 1..self.order.len() {
-                let block = self.order[at];
-                // Latest first: the candidate then climbs the tree once, however many predecessors there are.
-                let sources = self.predecessors(block).iter().rev().map(|from| from.block);
-                let known = sources.filter(|&from| from == entry || self.dominator(from).is_some());
-                let dominator = known.reduce(|a, b| self.common_dominator(a, b)).into();
-                changed |= std::mem::replace(&mut self.nodes[block.index()].dominator, dominator) != dominator;
-            }
+        self.refine_dominators();
+        self.number_dominator_tree();
+        if !self.order.iter().all(|&block| self.later_predecessors(block).all(|from| self.dominates(block, from))) {
+            while self.refine_dominators() {}
+            self.nodes.iter_mut().for_each(|node| node.subtree = (0, 0));
+            self.number_dominator_tree();
         }
+    }
+
+    /// The predecessors that do not come before the block in the order.
+    fn later_predecessors(&self, block: Block) -> impl Iterator<Item = Block> {
+        let number = self.number(block);
+        self.predecessors(block)
+            .iter()
+            .rev()
+            .map(|from| from.block)
+            .take_while(move |&from| self.number(from) >= number)
+    }
+
+    /// Says whether any has changed.
+    fn refine_dominators(&mut self) -> bool {
+        let (entry, mut changed) = (self.order[0], false);
+        for at in 1..self.order.len() {
+            let block = self.order[at];
+            // Latest first: the candidate then climbs the tree once, however many predecessors there are.
+            let sources = self.predecessors(block).iter().rev().map(|from| from.block);
+            let known = sources.filter(|&from| from == entry || self.dominator(from).is_some());
+            let dominator = known.reduce(|a, b| self.common_dominator(a, b)).into();
+            changed |= std::mem::replace(&mut self.nodes[block.index()].dominator, dominator) != dominator;
+        }
+        changed
+    }
+
+    fn number_dominator_tree(&mut self) {
         // First each subtree's size, then its span; `next` is where a block's next child starts.
         for &block in self.order.iter().rev() {
             self.nodes[block.index()].subtree.1 += 1;
@@ -155,8 +188,9 @@ impl Flow {
         // Inner headers come later in the order, so they are found first.
         for at in (0..self.order.len()).rev() {
             let header = self.order[at];
-            let sources = self.predecessors(header).iter().map(|from| from.block);
-            pending.extend(sources.filter(|&from| self.dominates(header, from)));
+            for from in self.later_predecessors(header).filter(|&from| self.dominates(header, from)) {
+                pending.push(from);
+            }
             if pending.is_empty() {
                 continue;
             }

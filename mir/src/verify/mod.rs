@@ -84,7 +84,7 @@ pub(crate) fn shape(f: &Function, module: &Module) -> Result<()> {
     let machine = module.machine().filter(|_| module.phase != Phase::Portable);
     let ends_block = |inst: Inst| match (f[inst].op, machine) {
         (Op::Machine(opcode), Some(machine)) => machine.row(opcode).effects == Effects::Terminates,
-        (op, _) => op.record().2 == Effects::Terminates,
+        (op, _) => op.effects() == Effects::Terminates,
     };
     for &block in &f.layout {
         let Some((&last, body)) = f[block].insts.split_last() else { crate::bail!("a block is empty") };

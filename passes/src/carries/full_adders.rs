@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::bits::{self, Bit};
-use super::model::{self, Form, MOST_QUESTIONS, Question, Questions};
+use super::model::{self, Domain, Form, MOST_QUESTIONS, Question, Questions};
 use super::{Insertions, params, plain_sum, take_over, word_width};
 
 #[derive(Clone, Copy)]
@@ -18,8 +18,24 @@ struct Adder {
     sum: Value,
     a: Value,
     b: Value,
+    /// `b` is a constant, and the adder takes its negation: subtracting a constant is spelled as adding one.
+    negates_b: bool,
     c: Bit,
     subtracts: bool,
+}
+
+impl Adder {
+    fn constant_b(self, f: &Function) -> Option<i128> {
+        f.signed(self.b).map(|constant| if self.negates_b { -constant } else { constant })
+    }
+
+    fn domain(self, f: &Function) -> Domain {
+        match f.signed(self.b) {
+            Some(constant) if constant != 0 => Domain::BIsNotZero,
+            _ if f.is_zero(self.a) => Domain::AIsZero,
+            _ => Domain::Any,
+        }
+    }
 }
 
 /// A formula that is `when_set` (1 or -1) if the adder's carry is set and 0 if not, or the other way round.
@@ -61,7 +77,8 @@ pub(super) fn recognise(f: &mut Function, flow: &Flow) -> bool {
             let op = if adder.subtracts { Op::SubB } else { Op::AddC };
             let (sum, carry) = insertions.before(f, anchor, |out| {
                 let (c, ty) = (adder.c.emit_i1(out), out.f.ty(adder.sum));
-                out.op_pair(op, &[adder.a, adder.b, c], [ty, Type::I1])
+                let b = adder.constant_b(out.f).map_or(adder.b, |constant| out.int(ty, constant));
+                out.op_pair(op, &[adder.a, b, c], [ty, Type::I1])
             });
             if anchor == old || is_before(formula, old) {
                 take_over(f, adder.sum, sum);
@@ -186,7 +203,7 @@ fn adders(f: &Function, flow: &Flow, assumed: Option<Bit>, sum: Value) -> impl I
         f.producer(sum).filter(|&inst| matches!(f[inst].op, Op::AddC | Op::SubB) && f.is_computed(f[inst].args[2]));
     let existing = existing.and_then(|inst| {
         let ([a, b, c], subtracts) = (f.args(inst), f[inst].op == Op::SubB);
-        Some(Adder { sum, a, b, c: bits::source(f, flow, assumed, c)?.0, subtracts })
+        Some(Adder { sum, a, b, negates_b: false, c: bits::source(f, flow, assumed, c)?.0, subtracts })
     });
     let spelled = three_terms(f, sum).flat_map(|(_, terms)| (0..3).rev().map(move |at| (terms, at))).filter_map(
         move |(terms, at)| {
@@ -194,13 +211,26 @@ fn adders(f: &Function, flow: &Flow, assumed: Option<Bit>, sum: Value) -> impl I
             if a.1 || (!b.1 && (at + 1) % 3 > (at + 2) % 3) {
                 (a, b) = (b, a);
             }
-            let is_usable = !a.1 && a.0 != b.0 && f.is_computed(b.0) && (f.is_computed(a.0) || (f.is_zero(a.0) && b.1));
-            let (c, when_set) = is_usable.then(|| bits::source(f, flow, assumed, c))??;
-            (b.1 == (c_negative != (when_set < 0))).then_some(Adder { sum, a: a.0, b: b.0, c, subtracts: b.1 })
+            if !f.is_computed(a.0) && !b.1 {
+                (a, b) = (b, a);
+            }
+            let has_constant = f.signed(b.0).is_some_and(|constant| constant != 0) && f.is_computed(a.0) && !b.1;
+            let has_variable = f.is_computed(b.0) && (f.is_computed(a.0) || (f.is_zero(a.0) && b.1));
+            let (c, when_set) =
+                (!a.1 && a.0 != b.0 && (has_constant || has_variable)).then(|| bits::source(f, flow, assumed, c))??;
+            let subtracts = c_negative != (when_set < 0);
+            (b.1 == subtracts || has_constant).then_some(Adder {
+                sum,
+                a: a.0,
+                b: b.0,
+                negates_b: b.1 != subtracts,
+                c,
+                subtracts,
+            })
         },
     );
     let chosen = chosen_sum(f, sum).and_then(|(c, _, a, b, subtracts)| {
-        Some(Adder { sum, a, b, c: bits::source(f, flow, assumed, c)?.0, subtracts })
+        Some(Adder { sum, a, b, negates_b: false, c: bits::source(f, flow, assumed, c)?.0, subtracts })
     });
     existing.into_iter().chain(spelled).chain(chosen)
 }
@@ -233,10 +263,10 @@ fn follows_carry(f: &Function, flow: &Flow, assumed: Option<Bit>, adder: Adder, 
     let mut parts =
         Parts { f, flow, assumed, adder, questions: smallvec::smallvec![carry], values: SmallVec::new(), budget: 96 };
     let sign = if adder.subtracts { -1 } else { 1 };
-    parts.form(adder.sum).filter(|&form| form == Form([1, sign, sign, 0]) || f.is_zero(adder.a))?;
+    parts.form(adder.sum).filter(|&form| form == Form([1, sign, sign, 0]) || adder.domain(f) == Domain::AIsZero)?;
     parts.add(f.resolve(formula), false)?;
     let (mut when, width) = ([None; 2], f.ty(formula).bits(64));
-    for outcome in model::outcomes(f.is_zero(adder.a), &parts.questions) {
+    for outcome in model::outcomes(adder.domain(f), &parts.questions) {
         let value = parts.evaluate(outcome)?.to_signed(width)?;
         if *when[usize::from(outcome & 1)].get_or_insert(value) != value {
             return None;
@@ -251,7 +281,21 @@ impl Parts<'_> {
     fn form(&mut self, value: Value) -> Option<Form> {
         let (f, value) = (self.f, self.f.resolve(value));
         self.budget = self.budget.checked_sub(1).filter(|_| f.ty(value) == f.ty(self.adder.sum))?;
+        let b = self.adder.constant_b(f).filter(|&b| b != 0);
         match f.signed(value) {
+            // One that is within 1 of a constant `b`, or of its negation, stands for that.
+            Some(constant)
+                if let Some(b) =
+                    b.filter(|b| constant.unsigned_abs() > 1 || constant.unsigned_abs() == b.unsigned_abs()) =>
+            {
+                let near = |sign: i8| {
+                    i8::try_from(constant - i128::from(sign) * b)
+                        .ok()
+                        .filter(|by| by.unsigned_abs() <= 1)
+                        .map(|by| Form([0, sign, 0, by]))
+                };
+                return near(if (constant < 0) == (b < 0) { 1 } else { -1 });
+            }
             Some(constant) => {
                 return Form::default()
                     .plus(i8::try_from(constant).ok().filter(|constant| constant.unsigned_abs() <= 1)?, Form::ONE);

@@ -9,11 +9,13 @@ mod half_products;
 mod lanes;
 mod model;
 mod params;
+mod reorder;
 mod sums;
 mod value_chains;
 
 pub use lanes::carry_lanes;
 pub(crate) use lanes::{has_lanes_for, threshold as lanes_threshold};
+pub use reorder::reorder;
 pub(crate) use value_chains::{open_for_flattening, takes_turns};
 pub use value_chains::{value_chains, value_chains_by_turns};
 

@@ -77,10 +77,18 @@ type Outcomes = SmallVec<[u8; 16]>;
 
 thread_local! {
     /// Programs ask the same few sets again and again.
-    static KNOWN: RefCell<FxHashMap<(bool, Questions), Outcomes>> = RefCell::default();
+    static KNOWN: RefCell<FxHashMap<(Domain, Questions), Outcomes>> = RefCell::default();
 }
 
-pub(super) fn outcomes(a_is_zero: bool, questions: &Questions) -> Outcomes {
+/// What is known of the operands.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Domain {
+    Any,
+    AIsZero,
+    BIsNotZero,
+}
+
+pub(super) fn outcomes(domain: Domain, questions: &Questions) -> Outcomes {
     const MOST_KNOWN: usize = 4096;
     KNOWN.with_borrow_mut(|known| {
         if known.len() > MOST_KNOWN {
@@ -88,10 +96,15 @@ pub(super) fn outcomes(a_is_zero: bool, questions: &Questions) -> Outcomes {
         }
         let try_all = || {
             let mut answers = [0u8; POINTS];
-            let a_mask = if a_is_zero { 0 } else { MASK };
+            let (a_mask, least_b) =
+                (if domain == Domain::AIsZero { 0 } else { MASK }, u8::from(domain == Domain::BIsNotZero));
             for (number, question) in questions.iter().enumerate() {
                 for (point, answers) in answers.iter_mut().enumerate() {
-                    let point = [point as u8 & a_mask, (point >> WIDTH) as u8 & MASK, (point >> (2 * WIDTH)) as u8];
+                    let point = [
+                        point as u8 & a_mask,
+                        ((point >> WIDTH) as u8 & MASK).max(least_b),
+                        (point >> (2 * WIDTH)) as u8,
+                    ];
                     *answers |= u8::from(question.answer(point)) << number;
                 }
             }
@@ -99,6 +112,6 @@ pub(super) fn outcomes(a_is_zero: bool, questions: &Questions) -> Outcomes {
             answers.iter().for_each(|&answers| is_possible[usize::from(answers)] = true);
             (0..=u8::MAX).filter(|&answers| is_possible[usize::from(answers)]).collect()
         };
-        known.entry((a_is_zero, questions.clone())).or_insert_with(try_all).clone()
+        known.entry((domain, questions.clone())).or_insert_with(try_all).clone()
     })
 }

@@ -74,7 +74,7 @@ pub fn fuse(f: &mut Function, cx: &mut Context) -> Result<()> {
         return Ok(());
     }
     pairs.iter().for_each(|pair| add_fused_version(f, pair, &mut duplicates));
-    duplicates.finish(f);
+    duplicates.finish(f, cx);
     forward(f, cx)
 }
 

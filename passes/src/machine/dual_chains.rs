@@ -59,6 +59,9 @@ pub fn dual_chains(f: &mut Function, cx: &mut Context) -> Result<()> {
     let Some(meanings) = (machine.carry_units().len() > 1).then(|| Meanings::if_any_save(f, machine)).flatten() else {
         return Ok(());
     };
+    if meanings.0.iter().filter(|meaning| matches!(meaning, Meaning::Adder { .. })).nth(1).is_none() {
+        return Ok(());
+    }
     let obstacles = Obstacles { machine, meanings, uses: UseCounts::new(f) };
     let flow = cx.ordered_flow(f);
     let (links, mut chains) = find_chains(f, &obstacles);

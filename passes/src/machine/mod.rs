@@ -11,7 +11,7 @@ pub use dual_chains::dual_chains;
 pub use loop_closing::close_loops;
 pub use schedule::schedule;
 
-use flagmir_mir::target::{Machine, Meaning, Selection, Timing};
+use flagmir_mir::target::{Machine, Meaning, Selection, Timing, Units};
 use flagmir_mir::{Function, Inst, Op, Result, ensure};
 
 use crate::{Context, Goal};
@@ -38,9 +38,10 @@ pub fn select(f: &mut Function, cx: &mut Context) -> Result<()> {
 struct Meanings(Vec<Meaning>);
 
 impl Meanings {
-    /// None if no flag is ever saved, when the passes on carries have nothing to do.
+    /// None if no carry is ever saved, when the passes on carries have nothing to do.
     fn if_any_save(f: &Function, machine: &dyn Machine) -> Option<Self> {
-        let reads_one_flag = |&inst: &Inst| matches!(f[inst].args[..], [only] if f.ty(only).unit().is_some());
+        let carries = Units::of(machine.carry_units());
+        let reads_one_flag = |&inst: &Inst| matches!(f[inst].args[..], [only] if f.ty(only).unit().is_some_and(|unit| carries.contains(unit)));
         f.all_insts().filter(reads_one_flag).find(|&inst| matches!(machine.meaning(f, inst), Meaning::Save { .. }))?;
         let mut meanings = vec![Meaning::Unknown; f.insts.len()];
         for inst in f.all_insts().filter(|&inst| matches!(f[inst].op, Op::Machine(_))) {

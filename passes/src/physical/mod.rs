@@ -4,7 +4,7 @@ mod allocate;
 mod compact;
 mod layout;
 
-pub use allocate::allocate;
+pub use allocate::{allocate, allocate_by_target, uses_shared_allocator};
 pub use compact::compact;
 pub use layout::layout;
 

@@ -10,7 +10,7 @@ mod view;
 
 use std::cell::RefCell;
 
-use flagmir_mir::target::{Conventions, RegSet};
+use flagmir_mir::target::{RegSet, Target};
 use flagmir_mir::{Error, Function, Result};
 use regalloc2::checker::Checker;
 
@@ -21,29 +21,28 @@ thread_local! {
     static ALLOCATOR: RefCell<regalloc2::Ctx> = RefCell::default();
 }
 
-pub fn allocate(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
-    let machine = cx.machine();
-    let find = |name: &String| {
-        machine
-            .table()
-            .register_named(name)
-            .ok_or_else(|| Error::new(format!("there is no register `{name}` to reserve")))
-    };
-    let reserved: RegSet = cx.settings.reserved_registers.iter().map(find).collect::<Result<_>>()?;
-    let Some(conventions) = machine.conventions() else { return machine.allocate(functions, cx.symbols, reserved) };
-    functions.iter_mut().try_for_each(|f| {
-        let outcome = allocate_function(f, cx, conventions, reserved);
-        outcome.map_err(|error| error.at(f.place).in_function(cx.symbols[f.symbol].name()))
-    })
+/// Whether the target leaves allocation to regalloc2, which needs to see only one function at a time.
+pub fn uses_shared_allocator(target: &dyn Target) -> bool {
+    target.machine().is_some_and(|machine| machine.conventions().is_some())
 }
 
-fn allocate_function(
-    f: &mut Function,
-    cx: &mut Context,
-    conventions: &dyn Conventions,
-    reserved: RegSet,
-) -> Result<()> {
-    let machine = cx.machine();
+fn reserved_registers(cx: &Context) -> Result<RegSet> {
+    let find = |name: &String| {
+        let register = cx.machine().table().register_named(name);
+        register.ok_or_else(|| Error::new(format!("there is no register `{name}` to reserve")))
+    };
+    cx.settings.reserved_registers.iter().map(find).collect()
+}
+
+/// Runs the target's own allocator, which may fit callers and callees to each other.
+pub fn allocate_by_target(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
+    let reserved = reserved_registers(cx)?;
+    cx.machine().allocate(functions, cx.symbols, reserved)
+}
+
+pub fn allocate(f: &mut Function, cx: &mut Context) -> Result<()> {
+    let (machine, reserved) = (cx.machine(), reserved_registers(cx)?);
+    let conventions = machine.conventions().expect("the target uses the shared allocator");
     f.split_critical_edges();
     let flow = cx.ordered_flow(f);
     f.layout = flow.nested_order();

@@ -27,7 +27,8 @@ pub(super) struct InstView {
     /// None for the one that defines the function's parameters.
     pub inst: Option<Inst>,
     pub operands: Range<usize>,
-    clobbers: RegSet,
+    /// An index into [`View::clobbers`].
+    clobbers: usize,
     edges: Option<usize>,
 }
 
@@ -50,6 +51,8 @@ pub(super) struct View<'a> {
     pub positions: Vec<Position>,
     /// The widest type in each class, which is what a move or a spill copies.
     pub widest: [Type; 3],
+    /// The few sets of registers that instructions destroy, in both forms. The first is empty.
+    clobbers: Vec<(RegSet, ra::PRegSet)>,
     blocks: Vec<BlockView>,
     operands: Vec<ra::Operand>,
     block_lists: Vec<ra::Block>,
@@ -89,6 +92,7 @@ impl<'a> View<'a> {
             insts: Vec::with_capacity(size),
             positions: Vec::with_capacity(3 * size),
             widest: [Type::I64, if upper.is_empty() { Type::F64 } else { NARROW }, Type::I8],
+            clobbers: vec![(RegSet::NONE, ra::PRegSet::empty())],
             blocks: Vec::with_capacity(f.layout.len()),
             operands: Vec::with_capacity(3 * size),
             block_lists: Vec::with_capacity(3 * f.layout.len()),
@@ -116,17 +120,13 @@ impl<'a> View<'a> {
                     let operand = ra::Operand::reg_fixed_def(view.virtual_register(f, param), view.physical(reg));
                     view.add_operand(operand, Position::Result(0));
                 }
-                view.insts.push(InstView {
-                    inst: None,
-                    operands: 0..view.operands.len(),
-                    clobbers: RegSet::NONE,
-                    edges: None,
-                });
+                view.insts.push(InstView { inst: None, operands: 0..view.operands.len(), clobbers: 0, edges: None });
             }
             for &inst in &f[block].insts {
                 let start = view.operands.len();
                 // A value that a convention has put in a reserved register may stay there.
                 let clobbers = view.add_operands(f, inst, conventions, pins) & (usable | reserved);
+                let clobbers = view.intern_clobbers(clobbers);
                 let edges = (inst == f.terminator(block)).then_some(f[block].edges.len());
                 view.insts.push(InstView { inst: Some(inst), operands: start..view.operands.len(), clobbers, edges });
             }
@@ -149,13 +149,22 @@ impl<'a> View<'a> {
     /// A callee keeps at most the low part of a vector register.
     fn keep_vectors_from_callees(&mut self, f: &Function, usable: RegSet, pins: &Pins) {
         let vectors: RegSet = usable.iter().filter(|&reg| self.physical(reg).class() == ra::RegClass::Float).collect();
-        for seen in &mut self.insts {
+        for at in 0..self.insts.len() {
+            let seen = &self.insts[at];
             if let Some(site) =
                 seen.inst.filter(|&inst| matches!(f[inst].op, Op::Call(_))).and_then(|inst| pins.at(inst))
             {
-                seen.clobbers = seen.clobbers | (vectors - RegSet::of(&site.results));
+                self.insts[at].clobbers =
+                    self.intern_clobbers(self.clobbers[seen.clobbers].0 | (vectors - RegSet::of(&site.results)));
             }
         }
+    }
+
+    fn intern_clobbers(&mut self, set: RegSet) -> usize {
+        self.clobbers.iter().position(|known| known.0 == set).unwrap_or_else(|| {
+            self.clobbers.push((set, set.iter().fold(ra::PRegSet::empty(), |all, reg| all.with(self.physical(reg)))));
+            self.clobbers.len() - 1
+        })
     }
 
     fn physical(&self, reg: Reg) -> ra::PReg {
@@ -306,7 +315,7 @@ impl ra::Function for View<'_> {
     }
 
     fn inst_clobbers(&self, inst: ra::Inst) -> ra::PRegSet {
-        self.insts[inst.index()].clobbers.iter().fold(ra::PRegSet::empty(), |set, reg| set.with(self.physical(reg)))
+        self.clobbers[self.insts[inst.index()].clobbers].1
     }
 
     fn num_vregs(&self) -> usize {

@@ -17,7 +17,12 @@ impl Selector<'_, '_> {
     pub(super) fn is_carry(&self, bit: Value) -> bool {
         match self.f().def(bit) {
             Def::Result(inst, _) if self.f()[inst].op == Op::ICmp(IntCond::Ult) => self.s.local_producer(bit).is_some(),
-            Def::Result(inst, _) => matches!(self.f()[inst].op, Op::AddC | Op::SubB),
+            // Behind more adders than one, it would only tie up a flag.
+            Def::Result(inst, _) => {
+                let is_adder = |inst: &Inst| matches!(self.f()[*inst].op, Op::AddC | Op::SubB);
+                let since = self.s.local_producer(bit).map_or(&[][..], |_| self.s.since(inst));
+                is_adder(&inst) && since.len() < 64 && since.iter().filter(|inst| is_adder(inst)).count() <= 1
+            }
             def => matches!(def, Def::Param(_)),
         }
     }
