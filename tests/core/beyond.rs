@@ -172,7 +172,7 @@ fn dispatch_picks_a_version_that_each_cpu_can_run() {
     for (file, format) in [("kernels.o", Format::Object), ("kernels.s", Format::Assembly)] {
         std::fs::write(folder.path().join(file), dispatching().emit(module(), format).unwrap()).unwrap();
         run(Command::new("cc").args(["main.c", file, "-o", "main"]).current_dir(folder.path()));
-        let expected = "ffffffffffffffff 0 ffffffffffffffff ffffffffffffffff";
+        let expected = "ffffffffffffffff 1 ffffffffffffffff ffffffffffffffff";
         assert_eq!(run(&mut Command::new(folder.path().join("main"))), expected);
         for (cpu, has_adx) in [("Nehalem", false), ("Haswell", false), ("Broadwell", true)] {
             let emulated = run(Command::new("qemu-x86_64")

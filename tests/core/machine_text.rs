@@ -24,7 +24,8 @@ fn text(Shape { adder, step, goes_on, bits, leaves_early }: Shape) -> String {
     let (flags, reads) = match goes_on {
         "ne" => ("%f:zf", "%f"),
         "b" => ("%f:cf", "%f"),
-        _ => ("%f:sf, %g:of", "%f, %g"),
+        "l" => ("%f:sf, %g:of", "%f, %g"),
+        _ => ("%e:zf, %f:sf, %g:of", "%e, %f, %g"),
     };
     format!(
         "{HEADER}func @f(ptr %x0, ptr %y0, i64 %start, i64 %limit, i8 %c0) -> i64 {{
