@@ -1,7 +1,7 @@
 //! The whole pipeline, in order.
 
 use flagmir_mir::Phase::{Machine, Physical, Portable};
-use flagmir_passes::{Pass, Pipeline, carries, legalise, loops, machine, physical, portable};
+use flagmir_passes::{Pass, Pipeline, carries, legalise, loops, machine, narrow, physical, portable};
 
 /// Every pass that a compiler runs by default.
 pub fn standard_pipeline() -> Pipeline {
@@ -20,7 +20,9 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("reroll", Portable, portable::reroll),
         Pass::function("widen-counters", Portable, portable::widen_counters),
         Pass::function("hoist", Portable, portable::hoist),
+        Pass::function("remainders", Portable, narrow::subtract_for_remainders),
         Pass::function("divide", Portable, portable::divide),
+        Pass::function("branch-selects", Portable, narrow::branch_on_wide_selects),
         Pass::module("split-wide", Portable, legalise::split_wide).required(),
         simplify.clone(),
         Pass::function("carries", Portable, carries::recognise),
@@ -36,6 +38,9 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("unroll", Portable, loops::unroll),
         Pass::function("value-chains", Portable, carries::value_chains_by_turns),
         Pass::function("reorder", Portable, carries::reorder),
+        Pass::function("exit-values", Portable, narrow::undo_last_steps),
+        Pass::function("narrow-counters", Portable, narrow::narrow_counters),
+        Pass::function("branch-selects", Portable, narrow::branch_on_selects),
         Pass::function("expand", Portable, legalise::expand).required(),
         Pass::function("select", Portable, machine::select).entering(Machine),
         Pass::function("close-loops", Machine, machine::close_loops),

@@ -19,6 +19,14 @@ enum Emit {
     Obj,
     /// A C header that declares what the input exports.
     Header,
+    /// For z80: memory from `--origin` on.
+    Bin,
+    /// For z80: Intel HEX.
+    Hex,
+    /// For z80: a CP/M program.
+    Com,
+    /// For z80: the address of each symbol in `bin` or `hex`.
+    Map,
 }
 
 #[derive(Args)]
@@ -31,12 +39,19 @@ pub struct Compile {
     /// Written whole or not at all [default: standard output].
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
+    /// The first address of `bin`, `hex` and `map`.
+    #[arg(long, value_name = "ADDRESS", default_value = "0", value_parser = address)]
+    origin: u32,
     /// Run only these passes, in this order.
     #[arg(long, value_name = "PASS", value_delimiter = ',')]
     run_pass: Vec<String>,
     /// Stop after the first run of a pass.
     #[arg(long, value_name = "PASS")]
     stop_after: Option<String>,
+}
+
+fn address(text: &str) -> Result<u32, std::num::ParseIntError> {
+    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u32::from_str_radix(digits, 16))
 }
 
 impl Compile {
@@ -46,6 +61,10 @@ impl Compile {
         let emit = self.emit.unwrap_or(match extension {
             _ if is_cut_short => Emit::Mir,
             Some("mir") => Emit::Mir,
+            Some("bin") => Emit::Bin,
+            Some("hex" | "ihx") => Emit::Hex,
+            Some("com") => Emit::Com,
+            Some("map") => Emit::Map,
             Some("h") => Emit::Header,
             Some("o" | "obj" | "wasm") => Emit::Obj,
             _ => Emit::Asm,
@@ -79,6 +98,10 @@ impl Compile {
             Emit::Mir => job.module.to_string().into_bytes(),
             Emit::Asm => in_format(Format::Assembly)?,
             Emit::Obj => in_format(Format::Object)?,
+            Emit::Bin => in_format(Format::Binary { origin: self.origin })?,
+            Emit::Hex => in_format(Format::IntelHex { origin: self.origin })?,
+            Emit::Com => in_format(Format::Com)?,
+            Emit::Map => in_format(Format::SymbolMap { origin: self.origin })?,
             Emit::Header => flagmir::header::write(&job.module, &**job.compiler.target()).into_bytes(),
         };
         // The process is about to end, which frees a large module faster than dropping it.

@@ -6,7 +6,7 @@ use flagmir::mir::{Error, ensure};
 use flagmir::targets::z80::Image;
 use flagmir::{Builder, Compiler, Emit, Linkage, Module, Result, Signature, Type};
 
-use crate::arguments::Argument;
+use flagmir::Argument;
 
 const ORIGIN: u32 = 0x100;
 /// Arrays may not take the last of memory.

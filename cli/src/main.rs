@@ -3,6 +3,7 @@
 mod arguments;
 mod check;
 mod compile;
+mod emulate;
 mod input;
 mod options;
 mod run;

@@ -5,6 +5,7 @@ use flagmir::mir::eval::Bits;
 use flagmir::{Argument, Builder, Compiler, Emit, Error, Format, Imports, Jit, Linkage, Module, Signature, Type};
 
 use crate::arguments::{parse_argument, show_array, show_number, word_type};
+use crate::emulate;
 use crate::input::{Failure, Outcome, print};
 use crate::options::{Job, Options};
 
@@ -45,6 +46,7 @@ impl Run {
         let parsed =
             self.arguments.iter().zip(signature.param_types()).map(|(text, ty)| parse_argument(text, ty, word));
         let mut arguments = parsed.collect::<Result<Vec<_>, _>>().map_err(Error::new)?;
+        let mut costs = String::new();
         let results = if self.interpret {
             flagmir::interpret(&job.module, name, &mut arguments).map_err(|error| job.source.explain(error))?
         } else {
@@ -52,7 +54,13 @@ impl Run {
             if self.show_asm {
                 print(&job.compiler.target().emit(&job.module, Format::Assembly)?)?;
             }
-            call(&job, name, &signature, &mut arguments).map_err(|error| job.source.explain(error))?
+            let outcome = match job.compiler.target().name() {
+                "z80" => emulate::call(&job.module, &job.compiler, name, &signature, &mut arguments),
+                _ => call(&job, name, &signature, &mut arguments).map(|results| (results, String::new())),
+            };
+            let (results, report) = outcome.map_err(|error| job.source.explain(error))?;
+            costs = report;
+            results
         };
         let mut lines = String::new();
         for (bits, ty) in results.iter().zip(signature.result_types()) {
@@ -63,7 +71,7 @@ impl Run {
                 lines += &format!("arg{number} = {}\n", show_array(bytes, *element));
             }
         }
-        print(lines.as_bytes())
+        print((lines + &costs).as_bytes())
     }
 }
 

@@ -8,6 +8,7 @@ pub mod legalise;
 pub mod loops;
 pub mod machine;
 mod manager;
+pub mod narrow;
 pub mod physical;
 pub mod portable;
 pub mod secrets;

@@ -32,7 +32,7 @@ pub struct ExitTest {
 pub struct Count {
     pub test: ExitTest,
     /// The loop is entered only if its counter's start passes the test.
-    is_guarded: bool,
+    pub is_guarded: bool,
     /// The number is known to fit its type, so it is not the 0 that stands for one more than the most.
     pub is_never_zero: bool,
 }
@@ -295,7 +295,17 @@ impl<'a> Induction<'a> {
     /// The proof that [`Induction::emit_trips`] needs, or else why there is none.
     pub fn count(&self, f: &Function, test: &ExitTest) -> Result<Count, &'static str> {
         self.check_countable(f, test)?;
-        let is_guarded = test.cond != IntCond::Ne && test.offset == test.counter.step && self.is_guarded(f, test);
+        // Between constants, it is enough that the first test passes, and that a step of one cannot jump the limit.
+        let first = f.signed(test.counter.start).map(|start| start + i128::from(test.offset));
+        let limit = test.limit.map_or(Some(0), |limit| f.signed(limit));
+        let is_small = |&value: &i128| (0..1 << (test.counter.ty.bits(self.pointer_bits) - 1)).contains(&value);
+        let passes = first
+            .filter(is_small)
+            .zip(limit.filter(is_small))
+            .is_some_and(|(first, limit)| test.cond.holds(first.cmp(&limit)));
+        let is_guarded = test.cond != IntCond::Ne
+            && ((passes && test.counter.step.abs() == 1)
+                || (test.offset == test.counter.step && self.is_guarded(f, test)));
         Ok(Count {
             test: *test,
             is_guarded,

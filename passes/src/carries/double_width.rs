@@ -54,6 +54,9 @@ pub(super) fn split(f: &mut Function, flow: &Flow, target: &dyn Target) -> bool 
             || !words().all(|word| is_signed_bit(word) || most(f, flow, word) >> narrow == 0)
             || terms.iter().filter_map(factors).flatten().any(is_signed_bit)
             || !target.supports(Op::AddC, Type::Int(narrow as u16))
+            || (narrow == 8
+                && terms.iter().any(|term| factors(term).is_some())
+                && !target.supports(Op::UMulW, Type::I8))
         {
             continue;
         }

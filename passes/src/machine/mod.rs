@@ -9,6 +9,7 @@ mod schedule;
 pub use carry_loops::carry_loops;
 pub use dual_chains::dual_chains;
 pub use loop_closing::close_loops;
+pub(crate) use loop_closing::count_down;
 pub use schedule::schedule;
 
 use flagmir_mir::target::{Machine, Meaning, Selection, Timing, Units};

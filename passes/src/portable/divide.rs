@@ -92,9 +92,10 @@ impl Scaler<'_, '_> {
         self.reciprocal(largest, 0).filter(|&(m, shift)| (m * largest) >> bits == 0 && shift < self.width)
     }
 
-    /// A type wider than a word is split later, into words that have a widening multiply or get one.
+    /// A type wider than a word is split later, into words that have a widening multiply or get one. Where words
+    /// are narrow, that multiply is a routine as slow as the division's.
     fn has(&self, op: Op) -> bool {
-        self.width > self.target.traits().word_bits.into() || self.target.supports(op, self.ty())
+        self.width > self.target.traits().word_bits.into() || (self.width > 16 && self.target.supports(op, self.ty()))
     }
 
     fn high_product(&mut self, op: Op, x: Value, m: u128) -> Value {
