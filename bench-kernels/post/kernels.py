@@ -1,7 +1,7 @@
 """Array kernels of the common loop shapes."""
 
 from postpyc import guvectorize, vectorize
-from postpyc.math import exp, sqrt
+from postpyc.math import PI, exp, sqrt
 from postyp import Array, Float64
 
 
@@ -11,9 +11,9 @@ def square(x: Float64) -> Float64:
 
 
 @vectorize
-def gaussian(x: Float64, mu: Float64, sigma: Float64) -> Float64:
-    z: Float64 = (x - mu) / sigma
-    return exp(-0.5 * z * z) / (sigma * 2.5066282746310002)
+def gaussian(x: Float64, mean: Float64, spread: Float64) -> Float64:
+    distance: Float64 = (x - mean) / spread
+    return exp(distance * distance * -0.5) / (spread * sqrt(2.0 * PI))
 
 
 @vectorize

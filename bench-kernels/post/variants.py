@@ -1,5 +1,8 @@
 """The loop shapes of kernels.py with other arithmetic, types and spellings."""
 
+# POST Python has no `min` or `max`.
+# ruff: noqa: PLR1730
+
 from postpyc import guvectorize, vectorize
 from postpyc.math import sqrt
 from postyp import Array, Bool, Float32, Float64, Int32, Int64

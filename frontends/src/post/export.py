@@ -53,7 +53,9 @@ def describe(function: Any, module: Any, file: str, tree: ast.Module, numbers: d
 
     definition = next(node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == function.name)
     names = sorted((n.lineno, n.col_offset + 1, n.id) for n in ast.walk(definition) if isinstance(n, ast.Name))
-    visible = {imported.source_name: resolve_function(module, local)[0] for local, imported in module.post_imports.items()}
+    visible = {
+        imported.source_name: resolve_function(module, local)[0] for local, imported in module.post_imports.items()
+    }
     visible |= {own.name: own for own in module.functions}
     called = {step.func for block in function.blocks for step in block.instructions if hasattr(step, "func")}
     layout = getattr(function, "ufunc_sig", None)
