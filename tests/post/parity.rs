@@ -162,10 +162,11 @@ fn benchmark_kernels() {
     }
 }
 
-/// A copy of a program without its `__main__` block, which postpyc refuses.
+/// A copy of a program without what postpyc itself refuses: a `__main__` block, and the kernel that makes a list.
 fn without_main(source: &Path, folder: &Path) -> PathBuf {
     let text = fs::read_to_string(source).unwrap();
     let text = text.split("\nif __name__").next().unwrap();
+    let text = text.split("\n@").filter(|part| !part.contains("def normalize(")).collect::<Vec<_>>().join("\n@");
     let copy = folder.join(source.file_name().unwrap());
     fs::write(&copy, text).unwrap();
     copy
