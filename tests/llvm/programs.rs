@@ -31,7 +31,7 @@ fn rust() {
     let (folder, source) = (Folder::new(), program("features.rs"));
     run(rustc().arg("--crate-type=cdylib").arg(&source).arg("-o").arg(folder.path("reference.so")));
     let reference = Built::open(&folder.path("reference.so"));
-    for flags in ["-Copt-level=0 -g", "-Copt-level=3 -Ctarget-cpu=x86-64-v3", "-Copt-level=z"] {
+    for flags in ["-Copt-level=0 -g", "-Copt-level=3 -Ctarget-cpu=x86-64-v3", "-Copt-level=z", "-O -Cpanic=unwind"] {
         let text = run(rustc().args(["--crate-type=lib", "--emit=llvm-ir=-"]).args(flags.split(' ')).arg(&source));
         check(flags, &llvm::read(&text, &[]).unwrap_or_else(|error| panic!("{flags}: {error}")), &names, &reference);
     }

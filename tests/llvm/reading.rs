@@ -44,7 +44,11 @@ fn refusals_name_the_thing_and_its_place() {
         ("call void %p(i64 inreg %n)", 20, "`inreg`"),
         ("call void %p() returns_twice", 18, "`returns_twice`"),
         ("store ptr blockaddress(@f, %x), ptr %p", 13, "`blockaddress`"),
-        ("%x = landingpad { ptr, i32 } cleanup", 8, "panic=abort"),
+        (
+            "invoke void %p() to label %on unwind label %pad\npad: %x = landingpad i8 cleanup\nresume i8 %x\non:",
+            3,
+            "`invoke`",
+        ),
         ("%x = add i32 %n, 1", 16, "`%n` has another type"),
         ("%x = add i64 %y, 1", 16, "`%y` is not defined"),
         ("%x = add i64 %x, 1", 3, "not defined on every path"),

@@ -208,6 +208,8 @@ impl<'a> FunctionAttributes<'a> {
                     continue;
                 }
                 b'"' => string_attribute(cursor)?,
+                // The labels of an `invoke`.
+                _ if cursor.peek_word() == "to" => break,
                 _ => {
                     let word = cursor.peek_word();
                     cursor.skip_token()?;

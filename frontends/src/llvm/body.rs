@@ -1,8 +1,8 @@
 //! Functions: their local names, blocks, phis and terminators.
 
 use flagmir_mir::analysis::Flow;
-use flagmir_mir::{Block, Edge, Emit, Function, Inst, InstData, Op, Result, Symbol, Value, Values};
-use rustc_hash::FxHashMap;
+use flagmir_mir::{Block, Edge, Emit, Function, Inst, InstData, Op, Place, Result, Symbol, Value, Values, bail};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attributes::{self, Convention, FunctionAttributes};
 use super::call::Interface;
@@ -65,6 +65,9 @@ pub(super) struct Locals<'a> {
     for_predecessors: Vec<(Block, Inst)>,
     /// Each label's block, and the block that has its terminator.
     spans: Vec<(Block, Block)>,
+    /// Where each `invoke` unwinds to, and the landing pads that do more than abort.
+    unwinds: Vec<(Block, Place)>,
+    handlers: FxHashSet<Block>,
     /// Memory that is written and never read.
     pub sink: Option<Value>,
     may_have_dead_blocks: bool,
@@ -224,7 +227,7 @@ impl<'a> Reader<'a> {
             "alloca" => Some(self.alloca()?),
             "fence" => self.fence(&at).map(|()| None)?,
             "invoke" => Some(self.invoke()?),
-            "landingpad" => Some(self.landing_pad(&at)?),
+            "landingpad" => Some(self.landing_pad()?),
             "" => return Err(at.expected("an instruction")),
             _ if self.cursor.peek() == b':' => return Err(at.error("the block before this label has no terminator")),
             _ => match self.operation(opcode)? {
@@ -374,28 +377,27 @@ impl<'a> Reader<'a> {
         self.terminate(Op::Return, &passed, [])
     }
 
-    /// A plain call, since [`Reader::landing_pad`] accepts no handler that a program can go on from.
+    /// A plain call, since we accept no handler that a program can go on from.
     fn invoke(&mut self) -> Result<Operand> {
         let result = self.read_call()?;
-        if self.cursor.line_continues() || self.cursor.peek_word() == "to" {
-            self.cursor.expect_word("to")?;
-        }
+        self.cursor.expect_word("to")?;
         let edge = self.edge()?;
         self.cursor.expect_word("unwind")?;
-        self.edge()?;
+        let pad = self.edge()?.to;
+        self.locals.unwinds.push((pad, self.place));
         self.locals.may_have_dead_blocks = true;
         self.terminate(Op::Jump, &[], [edge])?;
         Ok(result)
     }
 
     /// An empty filter only promises that nothing unwinds through here.
-    fn landing_pad(&mut self, at: &Cursor) -> Result<Operand> {
+    fn landing_pad(&mut self) -> Result<Operand> {
         let ty = self.value_type()?;
-        let is_empty_filter = self.cursor.eat_word("filter") && self.typed()?.parts.is_empty();
-        if !is_empty_filter {
-            return Err(at.error(
-                "a `landingpad` that cleans up or catches is not supported: use `-C panic=abort` or `-fno-exceptions`",
-            ));
+        while let clause @ ("cleanup" | "catch" | "filter") = self.cursor.peek_word() {
+            self.cursor.pass(clause);
+            if clause == "cleanup" || !self.typed()?.parts.is_empty() {
+                self.locals.handlers.insert(self.block);
+            }
         }
         Ok(Operand { ty, parts: self.zeros(ty) })
     }
@@ -408,6 +410,10 @@ impl<'a> Reader<'a> {
                 return Err(at.error(format!("{name} is not defined")));
             }
         }
+        if let Some(&(_, place)) = locals.unwinds.iter().find(|(pad, _)| locals.handlers.contains(pad)) {
+            let advice = "use `-C panic=abort` or `-fno-exceptions`";
+            bail!(at place, "an `invoke` whose `landingpad` cleans up or catches is not supported: {advice}");
+        }
         for &(from, inst) in &locals.for_predecessors {
             f.insert_before_terminator(from, [inst]);
         }
@@ -417,7 +423,7 @@ impl<'a> Reader<'a> {
                 if !f[to].params.is_empty() {
                     let args = locals.incoming.get(&(label, to)).filter(|args| args.len() == f[to].params.len());
                     let place = f[f.terminator(last)].place;
-                    let Some(args) = args else { flagmir_mir::bail!(at place, "a `phi` has no value for this edge") };
+                    let Some(args) = args else { bail!(at place, "a `phi` has no value for this edge") };
                     f[last].edges[index].args = args.clone();
                 }
             }
