@@ -40,7 +40,9 @@ pub fn forward(f: &mut Function, cx: &mut Context) -> Result<()> {
         // A block that comes later, round a loop, has no span yet: nothing is known then.
         let at_end = |from: Block| spans.get(flow.number(from)).map_or(&[][..], |span| &contents[span.clone()]);
         walker.known.clear();
-        if let [first, others @ ..] = flow.predecessors(block) {
+        if let [first, others @ ..] = flow.predecessors(block)
+            && others.len() < WINDOW
+        {
             let is_shared = |content: &&Content| others.iter().all(|from| at_end(from.block).contains(content));
             walker.known.extend(at_end(first.block).iter().filter(is_shared).copied());
         }

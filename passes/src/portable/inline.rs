@@ -30,6 +30,8 @@ const LARGEST_CALLER: usize = 20_000;
 const LARGEST_FRAME: u64 = 8 << 10;
 
 const MAX_ROUNDS: usize = 3;
+/// Along a chain of single uses, each link copies all before it.
+const MAX_GENERATIONS: u32 = 8;
 
 /// A function that has had its own calls inlined.
 #[derive(Clone, Copy)]
@@ -39,6 +41,8 @@ struct Finished {
     frame_bytes: u64,
     /// It calls other functions, and not itself.
     has_calls: bool,
+    /// The longest chain of callees that has been copied into it.
+    generations: u32,
 }
 
 pub fn inline(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
@@ -122,7 +126,7 @@ fn inline_calls(functions: &mut [Function], cx: &mut Context) -> Result<()> {
     let references = References::new(functions, cx.symbols);
     let mut finished = SecondaryMap::<Symbol, Option<Finished>>::new();
     for &index in &references.callees_first {
-        let mut has_grown = false;
+        let mut generations = 0;
         // The calls that an inlined wrapper brings along are judged again, in their new place.
         for _ in 0..MAX_ROUNDS {
             let calls = choose_calls(functions, index, &finished, &references, cx);
@@ -132,7 +136,7 @@ fn inline_calls(functions: &mut [Function], cx: &mut Context) -> Result<()> {
                     functions.get_disjoint_mut([index, callee.index]).expect("a caller is not finished");
                 inline_call(caller, block, position, callee, cx);
             }
-            has_grown |= !calls.is_empty();
+            generations = calls.iter().map(|(.., callee)| callee.generations + 1).fold(generations, u32::max);
             if !calls.iter().any(|(.., callee)| callee.has_calls) {
                 break;
             }
@@ -142,7 +146,7 @@ fn inline_calls(functions: &mut [Function], cx: &mut Context) -> Result<()> {
             continue;
         }
         // Its callers judge it by its size, so that must be the real one.
-        if has_grown && (!f.slots.is_empty() || f.insts.len() <= 3 * SMALL_IN_LOOP) {
+        if generations > 0 && (!f.slots.is_empty() || f.insts.len() <= 3 * SMALL_IN_LOOP) {
             simplify(f, cx)?;
             if !f.slots.is_empty() {
                 promote(f, cx)?;
@@ -154,8 +158,13 @@ fn inline_calls(functions: &mut [Function], cx: &mut Context) -> Result<()> {
             let is_recursive = |inst: Inst| matches!(f.def(f[inst].args[0]), Def::Symbol(callee) if callee == f.symbol);
             let calls = || f.all_insts().filter(|&inst| matches!(f[inst].op, Op::Call(_)));
             let has_calls = calls().next().is_some() && !calls().any(is_recursive);
-            finished[f.symbol] =
-                Some(Finished { index, size: f.all_insts().count(), frame_bytes: frame_bytes(f), has_calls });
+            finished[f.symbol] = Some(Finished {
+                index,
+                size: f.all_insts().count(),
+                frame_bytes: frame_bytes(f),
+                has_calls,
+                generations,
+            });
         }
     }
     Ok(())
@@ -184,7 +193,10 @@ fn choose_calls(
             let arguments = &f[inst].args[1..];
             let largest = if is_forced {
                 usize::MAX
-            } else if cx.symbols[symbol].linkage == Linkage::Private && references.uses[symbol] == 1 {
+            } else if cx.symbols[symbol].linkage == Linkage::Private
+                && references.uses[symbol] == 1
+                && callee.generations < MAX_GENERATIONS
+            {
                 ONLY_USE
             } else if cx.settings.goal == Goal::Size || f[f.terminator(block)].op == Op::Trap {
                 arguments.len() + 3

@@ -1,0 +1,217 @@
+//! Puts the run-time tests and the routine's call beside a product's nest.
+
+use cranelift_entity::EntitySet;
+use flagmir_mir::analysis::alias::Aliases;
+use flagmir_mir::ssa::Variables;
+use flagmir_mir::{Block, Edge, Emit, Function, IntCond, Op, Sequence, Symbol, Type, Value};
+use rustc_hash::FxHashMap;
+
+use super::linear::{Atom, Linear};
+use super::narrow::MOST_LIMBS;
+use super::nest::{Final, Product};
+use super::routine::{self, LEAST_LIMBS};
+use crate::Context;
+
+/// A rewrite that no longer borrows its function.
+pub(super) struct Plan {
+    guard: Block,
+    exit: Edge,
+    /// `r`, `a`, `n`, `b` and `k`.
+    operands: [Linear; 5],
+    adds: bool,
+    requirements: Vec<Linear>,
+    shifted_trips: Vec<Option<(Linear, u32)>>,
+    /// Whether `r` may overlap `a`, and `b`.
+    may_overlap: [bool; 2],
+    /// The nest's values that are needed after it, each with its block.
+    finals: Vec<(Value, Block, Final)>,
+    /// The blocks that use them.
+    users: Vec<Block>,
+}
+
+/// What must hold for the routine to be called.
+#[derive(Clone, Copy)]
+enum Test {
+    Lengths,
+    /// The tuned threshold, if there is one.
+    Size,
+    Requirements,
+    /// The result does not overlap the operand of this number.
+    Apart(usize),
+}
+
+/// The pointer that an address derives from.
+fn base(f: &Function, address: &Linear) -> Option<Value> {
+    let mut pointers = address.terms.iter().filter_map(|&(atom, factor)| match atom {
+        Atom::Given(value) if f.ty(value) == Type::Ptr => Some((value, factor)),
+        _ => None,
+    });
+    pointers.next().filter(|&(_, factor)| factor == 1 && pointers.next().is_none()).map(|(value, _)| value)
+}
+
+impl Plan {
+    pub fn new(mut product: Product, cx: &Context) -> Result<Self, &'static str> {
+        let (f, flow, homes, exit) = (product.path.f, product.path.flow, product.path.homes, product.path.exit);
+        let blocks = product.path.blocks.clone();
+        // Only what the exit leads to, short of the nest's next run, can tell which way control came.
+        let mut users = vec![exit.to];
+        let mut is_listed = EntitySet::new();
+        is_listed.extend([exit.to, blocks[0]]);
+        let mut needed = exit.args.to_vec();
+        for at in 0.. {
+            let Some(&block) = users.get(at) else { break };
+            users.extend(f[block].edges.iter().map(|edge| edge.to).filter(|&to| is_listed.insert(to)));
+            f.for_each_use(block, |value| needed.push(value));
+        }
+        if users.iter().any(|block| blocks.contains(block)) {
+            return Err("it can be entered half-way");
+        }
+        // A block that the path skips defines nothing that is used after it, or it would lie on every way there.
+        needed.retain(|&value| homes.of(f, value).is_some_and(|home| blocks.contains(&home)));
+        needed.sort_unstable();
+        needed.dedup();
+        let resolve = |value| Some((value, homes.of(f, value)?, product.final_value(value)?));
+        let finals: Vec<_> =
+            needed.into_iter().map(resolve).collect::<Option<_>>().ok_or("its inner values are used after it")?;
+        let is_rootless = |(value, _, result): &(Value, Block, Final)| matches!(result, Final::Sum(sum) if f.ty(*value) == Type::Ptr && base(f, sum).is_none());
+
+        let Product { mut path, r, a, n, b, k, adds, .. } = product;
+        if n.as_constant().is_some_and(|limbs| limbs <= MOST_LIMBS.into()) {
+            return Err("its rows are short enough to unroll in place");
+        }
+        // The first test is of these, in a narrower range. That also bounds each loop's count.
+        let spare = [&n, &k].map(|length| length.offset((-LEAST_LIMBS).into()));
+        path.requirements.extend(spare.clone());
+        path.settle().ok_or("it is too short, or its bounds do not agree")?;
+        path.requirements.retain(|sum| !spare.contains(sum));
+        let (Some(result), Some(first), Some(second), false) =
+            (base(f, &r), base(f, &a), base(f, &b), finals.iter().any(is_rootless))
+        else {
+            return Err("its addresses are not offsets from pointers");
+        };
+        let aliases = Aliases::new(f, flow, cx.traits().pointer_bits);
+        let object = |pointer| aliases.object(f, pointer);
+        Ok(Self {
+            guard: path.guard,
+            exit: exit.clone(),
+            may_overlap: [first, second].map(|operand| aliases.may_overlap(object(result), object(operand))),
+            operands: [r, a, n, b, k],
+            adds,
+            requirements: path.requirements,
+            shifted_trips: path.loops.into_iter().map(|visit| visit.shifted).collect(),
+            finals,
+            users,
+        })
+    }
+
+    pub fn adds(&self) -> bool {
+        self.adds
+    }
+
+    /// A sum as a 64-bit integer.
+    fn integer(&self, out: &mut Sequence, sum: &Linear) -> Value {
+        let mut total = out.int(Type::I64, 0);
+        for &(atom, factor) in &sum.terms {
+            let value = match atom {
+                Atom::Given(value) if out.ty(value) == Type::Ptr => out.op(Op::PtrToInt, &[value], Type::I64),
+                Atom::Given(value) => out.resize(value, Type::I64, true),
+                Atom::Trips(number) if let Some((sum, count)) = &self.shifted_trips[number] => {
+                    let whole = self.integer(out, sum);
+                    out.op_imm(Op::LShr, whole, *count)
+                }
+                _ => unreachable!("only fixed sums are computed"),
+            };
+            let scaled = out.op_imm(Op::Mul, value, factor.unsigned_abs());
+            total = out.op(if factor < 0 { Op::Sub } else { Op::Add }, &[total, scaled], Type::I64);
+        }
+        out.op_imm(Op::Add, total, sum.constant)
+    }
+
+    fn pointer(&self, out: &mut Sequence, address: &Linear) -> Value {
+        let base = base(out.f, address).expect("the plan checked each address");
+        let offset = self.integer(out, &address.minus(&Atom::Given(base).into()));
+        out.ptradd(base, offset)
+    }
+
+    /// Whether all the sums lie in `0..2^bits`.
+    fn are_below(&self, out: &mut Sequence, sums: &[Linear], bits: u8) -> Value {
+        let zero = out.int(Type::I64, 0);
+        let all = sums.iter().fold(zero, |all, sum| {
+            let value = self.integer(out, sum);
+            out.or(all, value)
+        });
+        let top = out.op_imm(Op::LShr, all, bits);
+        out.icmp_imm(IntCond::Eq, top, 0)
+    }
+
+    fn test(&self, out: &mut Sequence, test: Test, cx: &Context) -> Value {
+        let [r, a, n, b, k] = &self.operands;
+        match test {
+            Test::Lengths => self.are_below(out, &[n, k].map(|length| length.offset((-LEAST_LIMBS).into())), 32),
+            Test::Size => {
+                let [n, k] = [n, k].map(|length| self.integer(out, length));
+                let products = out.mul(n, k);
+                out.icmp_imm(IntCond::Uge, products, cx.tuning(out.f).least_products.unwrap_or(0))
+            }
+            Test::Requirements => self.are_below(out, &self.requirements, 61),
+            Test::Apart(side) if !self.may_overlap[side] => out.bool(true),
+            Test::Apart(side) => {
+                // They overlap if the operand's last byte is less than their two sizes beyond the result's first.
+                let (operand, length) = [(a, n), (b, k)][side];
+                let past = self.integer(out, &operand.plus(length, 8).minus(r).offset(-1));
+                let span = self.integer(out, &n.plus(k, 1).plus(length, 1).times(8).offset(-1));
+                out.icmp(IntCond::Uge, past, span)
+            }
+        }
+    }
+
+    pub fn apply(self, f: &mut Function, routine: Symbol, cx: &mut Context) {
+        let place = f[f.terminator(self.guard)].place;
+        let (scalar, mut block) = (f.split_edge(self.guard, 0), self.guard);
+        f[block].insts.pop();
+        for test in [Test::Lengths, Test::Size, Test::Requirements, Test::Apart(0), Test::Apart(1)] {
+            let mut out = Sequence::new(f, place);
+            let holds = self.test(&mut out, test, cx);
+            let (insts, next) = (out.insts, f.add_block());
+            f[block].insts.extend(insts);
+            f.terminate(block, Op::Branch, &[holds], [Edge::new(next, &[]), Edge::new(scalar, &[])]);
+            block = next;
+        }
+
+        let mut out = Sequence::new(f, place);
+        let [r, a, n, b, k] = &self.operands;
+        let ([result, first, second], [width, height]) = (
+            [r, a, b].map(|address| self.pointer(&mut out, address)),
+            [n, k].map(|length| self.integer(&mut out, length)),
+        );
+        let (callee, addend) = (out.f.symbol_address(routine), if self.adds { width } else { out.int(Type::I64, 0) });
+        let top = self.pointer(&mut out, &r.plus(&n.plus(k, 1), 8));
+        out.call(callee, routine::signature(), &[result, first, width, second, height, addend]);
+        let (mut variables, mut stand_ins) = (Variables::default(), FxHashMap::default());
+        for &(value, home, ref result) in &self.finals {
+            let ty = out.ty(value);
+            let computed = match result {
+                Final::TopLimb => out.load(ty, top, -8),
+                Final::Sum(address) if ty == Type::Ptr => self.pointer(&mut out, address),
+                Final::Sum(sum) => {
+                    let whole = self.integer(&mut out, sum);
+                    out.resize(whole, ty, false)
+                }
+            };
+            let variable = variables.declare(ty);
+            variables.write(home, variable, value);
+            variables.write(block, variable, computed);
+            stand_ins.insert(value, variable);
+        }
+        f[block].insts = out.insts;
+        f.terminate(block, Op::Jump, &[], [self.exit]);
+        for user in self.users.into_iter().chain([block]) {
+            let mut used = Vec::new();
+            f.for_each_use(user, |value| used.extend(stand_ins.get_key_value(&value)));
+            let reads: FxHashMap<_, _> =
+                used.into_iter().map(|(&value, &variable)| (value, variables.read(f, user, variable))).collect();
+            f.rewrite_uses_in(user, |_, value| *reads.get(&value).unwrap_or(&value));
+        }
+        variables.finish_with(f, &cx.flow(f));
+    }
+}

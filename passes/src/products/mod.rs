@@ -1,0 +1,101 @@
+//! A schoolbook product makes one 64-bit multiplication at a time, while a vector unit can make eight of 52 bits. A nest
+//! that is proved to be such a product gets a guard, and for long enough operands that do not overlap the result, calls a
+//! routine that works in radix 2^52, or for a factor of a few limbs in registers. The nest stays for all other cases.
+//!
+//! ```text
+//!                                                 if n and k are long enough, and r overlaps neither a nor b:
+//! r[n] = mul_1(r, a, n, b[0])                         call @product(r, a, n, b, k, 0)
+//! for j in 1..k:                          =>      else:
+//!     r[n + j] = addmul_1(r + j, a, n, b[j])          the nest, as it was
+//! ```
+
+mod guard;
+mod linear;
+mod narrow;
+mod nest;
+mod path;
+mod routine;
+mod row;
+
+use flagmir_mir::analysis::{Flow, Homes, Loop};
+use flagmir_mir::{Block, Edge, Function, Op, Result};
+
+use self::guard::Plan;
+use self::nest::{MOST_BLOCKS_ABOVE, Product, Start};
+use self::path::Survey;
+use self::routine::Wanted;
+use crate::{Context, Goal};
+
+/// Each rewrite takes time for the whole function.
+const MOST_IN_A_FUNCTION: usize = 16;
+
+pub fn products(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
+    if cx.settings.goal == Goal::Size || !routine::is_supported(cx.target) {
+        return Ok(());
+    }
+    let mut routine = None;
+    for f in functions.iter_mut() {
+        let flow = cx.flow(f);
+        let rows = flow.loops().filter(|&this| flow[this].parent.is_some() && multiplies(f, &flow, this));
+        let headers: Vec<_> = rows.map(|this| flow[this].header).take(MOST_IN_A_FUNCTION).collect();
+        for header in headers {
+            version(f, header, &mut routine, cx);
+        }
+    }
+    routine.map_or(Ok(()), |wanted| routine::define(functions, wanted, cx))
+}
+
+fn multiplies(f: &Function, flow: &Flow, this: Loop) -> bool {
+    flow[this].is_innermost
+        && flow[this].blocks.iter().flat_map(|&block| &f[block].insts).any(|&inst| f[inst].op == Op::UMulW)
+}
+
+/// `header` is that of the inner loop.
+fn version(f: &mut Function, header: Block, routine: &mut Option<Wanted>, cx: &mut Context) {
+    let loops_in = |flow: &Flow| {
+        let inner = flow.loop_of(header).expect("a rewrite keeps every loop");
+        (inner, flow[inner].parent.expect("a row is in another loop"))
+    };
+    let plan_from = |f: &Function, flow: &Flow, start, cx: &Context| {
+        Plan::new(Product::find(Survey { f, flow, homes: &Homes::new(f) }, start, loops_in(flow).0)?, cx)
+    };
+    let flow = cx.ordered_flow(f);
+    let outer = loops_in(&flow).1;
+    let plain = match plan_from(f, &flow, Start::Nest, cx) {
+        Ok(plan) => plan,
+        Err(reason) => {
+            return cx.remark_on_loop(f, &flow, outer, || format!("this is not taken for a product: {reason}"));
+        }
+    };
+    let with_row = row_before(f, &flow, outer).and_then(|first| plan_from(f, &flow, Start::FirstRow(first), cx).ok());
+    let plan = with_row.or_else(|| {
+        let Some(before) = split_at_fill(f, &flow, flow.preheader(outer)?) else { return Some(plain) };
+        // The split has moved code, so the plain plan must be made again too.
+        let flow = cx.ordered_flow(f);
+        plan_from(f, &flow, Start::Fill(before), cx).or_else(|_| plan_from(f, &flow, Start::Nest, cx)).ok()
+    });
+    let Some(plan) = plan else { return };
+    let (flow, adds) = (cx.flow(f), if plan.adds() { ", and adds to what the result held" } else { "" });
+    cx.remark_on_loop(f, &flow, loops_in(&flow).1, || format!("this product calls the product routine{adds}"));
+    let entry = routine.get_or_insert_with(|| Wanted::by(f, cx)).entry;
+    plan.apply(f, entry, cx);
+}
+
+/// The last loop that multiplies before this one.
+fn row_before(f: &Function, flow: &Flow, nest: Loop) -> Option<Loop> {
+    let start = |&this: &Loop| flow.number(flow[this].header);
+    let is_before = |this: &Loop| flow[*this].parent == flow[nest].parent && start(this) < start(&nest);
+    flow.loops().filter(is_before).filter(|&this| multiplies(f, flow, this)).max_by_key(start)
+}
+
+/// Finds a fill shortly before a preheader's end, makes it start a block, and gives the block before.
+fn split_at_fill(f: &mut Function, flow: &Flow, preheader: Block) -> Option<Block> {
+    let nearby = flow.order()[..=flow.number(preheader)].iter().rev().take(MOST_BLOCKS_ABOVE);
+    let fill_in = |&block: &Block| Some((block, f[block].insts.iter().rposition(|&inst| f[inst].op == Op::MemSet)?));
+    let (block, position) =
+        nearby.filter(|&&block| flow.loop_of(block) == flow.loop_of(preheader)).find_map(fill_in)?;
+    let rest = f.add_block();
+    (f[rest].insts, f[rest].edges) = (f[block].insts.split_off(position), std::mem::take(&mut f[block].edges));
+    f.terminate(block, Op::Jump, &[], [Edge::new(rest, &[])]);
+    Some(block)
+}
