@@ -120,7 +120,8 @@ pub fn vectorise(f: &mut Function, cx: &mut Context) -> Result<()> {
 }
 
 fn is_libm_call(f: &Function, cx: &Context, inst: Inst) -> bool {
-    let (Op::Call(_), Def::Symbol(symbol)) = (f[inst].op, f.def(f[inst].args[0])) else { return false };
+    let callee = f[inst].args.first().map(|&callee| f.def(callee));
+    let (Op::Call(_), Some(Def::Symbol(symbol))) = (f[inst].op, callee) else { return false };
     let (symbol, mut values) = (&cx.symbols[symbol], f[inst].args[1..].iter().chain(&f[inst].results));
     let is_named = |known| symbol.name().strip_prefix(known).is_some_and(|rest| matches!(rest, "" | "f"));
     symbol.linkage == Linkage::Import
