@@ -14,7 +14,7 @@ fn mean(ratios: &[f64]) -> f64 {
     (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }
 
-pub fn main() {
+fn main() {
     let (cpus, chosen): (Vec<String>, Vec<String>) =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).partition(|word| word.starts_with("z80"));
     let [fast, small] = [Goal::Speed, Goal::Size].map(|goal| {
@@ -46,10 +46,7 @@ pub fn main() {
                 kernel.name, ours.0, short.code_size
             );
             if LIMB_LOOPS.contains(&kernel.name.as_str()) {
-                let longer =
-                    kernel.calls.iter().map(|call| call.iter().map(|argument| argument.replace("64", "256")).collect());
-                let longer = Kernel { calls: longer.collect(), name: kernel.name.clone(), path: kernel.path.clone() };
-                print!("   {:.1} T a byte", (longer.run(&quick, &signature).0 - ours.0) as f64 / 192.0);
+                print!("   {:.1} T a byte", kernel.time_for_each_byte(&quick, &signature));
             }
             println!();
             speeds.push(speed);

@@ -11,7 +11,8 @@ use crate::{compiler, random};
 const OPTIONS: &str = "--no-bitfields --max-funcs 3 --max-block-depth 3 --max-array-dim 2 --max-array-len-per-dim 4 --max-expr-complexity 6";
 
 /// What csmith's minimal header wants, without a C library.
-const LIMITS: &str = "#include <limits.h>\n#define printf(...) ((void)0)\n#define strcmp(a, b) 1\n";
+const LIMITS: &str = "#include <limits.h>\n#include <float.h>\n#define printf(...) ((void)0)\n
+float fabsf(float), ldexpf(float, int); double fabs(double), ldexp(double, int);\n";
 
 const CALLER: &str =
     "#define main run\n#include \"program.c\"\n#undef main\nvoid entry(uint64_t *checksum) __asm__(\"main\");
@@ -26,7 +27,9 @@ fn interpret(module: &Module) -> Option<Vec<u8>> {
     (interpreter.fuel > 0).then(|| outcome.map(|_| interpreter.memory.bytes(address, 8).unwrap().to_vec()).unwrap())
 }
 
-pub fn check(count: u32) {
+#[test]
+fn agree_with_the_interpreter() {
+    let count = 6;
     let mut checked = 0;
     for seed in seeds(count) {
         let program = Program::generate(seed, &OPTIONS.split(' ').collect::<Vec<_>>());
@@ -36,8 +39,7 @@ pub fn check(count: u32) {
             std::fs::write(program.folder().join(name), text).unwrap();
         }
         let includes = vec![include_folder(), program.folder().into()];
-        let driver =
-            Driver { includes, defines: vec!["CSMITH_MINIMAL".into(), "NO_FLOAT".into()], ..Driver::new("z80", "z80") };
+        let driver = Driver { includes, defines: vec!["CSMITH_MINIMAL".into()], ..Driver::new("z80", "z80") };
         let module = driver
             .read(&program.folder().join("caller.c"), &[ENTRY.to_owned()])
             .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
@@ -50,9 +52,4 @@ pub fn check(count: u32) {
     }
     println!("{checked} programs of seeds {:?} ended, and were checked", seeds(count));
     assert!(checked * 2 >= seeds(count).count(), "too few programs ended");
-}
-
-#[test]
-fn agree_with_the_interpreter() {
-    check(6);
 }

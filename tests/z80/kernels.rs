@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use flagmir::frontends::llvm::Driver;
 use flagmir::jit::z80::Emulator;
 use flagmir::targets::z80::Image;
-use flagmir::{Compiler, Signature};
+use flagmir::{Compiler, Goal, Module, Signature};
 
 pub const ORIGIN: u16 = 0x200;
 const BUFFERS: usize = 0xa000;
@@ -106,9 +106,22 @@ fn buffer(kind: &str, length: usize, position: usize) -> Vec<u8> {
 }
 
 impl Kernel {
+    /// As the command reads it.
+    pub fn read(&self, compiler: &Compiler) -> Module {
+        let arguments = (compiler.settings.goal == Goal::Size).then(|| "-Os".into()).into_iter().collect();
+        Driver { arguments, ..Driver::new("z80", "z80") }.read(&self.path, &[]).unwrap()
+    }
+
+    /// For a loop over 64 bytes, the T-states that each further byte takes.
+    pub fn time_for_each_byte(&self, build: &Build, signature: &Signature) -> f64 {
+        let longer = self.calls.iter().map(|call| call.iter().map(|argument| argument.replace("64", "256")).collect());
+        let longer = Kernel { calls: longer.collect(), name: self.name.clone(), path: self.path.clone() };
+        (longer.run(build, signature).0 - self.run(build, signature).0) as f64 / 192.0
+    }
+
     /// Also gives its C signature, and the time that flagmir itself took.
     pub fn build(&self, compiler: &Compiler) -> (Build, Signature, Duration) {
-        let mut module = Driver::new("z80", "z80").read(&self.path, &[]).unwrap();
+        let mut module = self.read(compiler);
         let (signature, start) = (module.function(&self.name).unwrap().signature.clone(), Instant::now());
         compiler.run(&mut module).unwrap_or_else(|error| panic!("{}: {error}", self.name));
         let image = Image::link(&module, ORIGIN.into(), &|_| None).unwrap();

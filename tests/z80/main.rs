@@ -1,6 +1,7 @@
 //! The Z80 target, run on the emulator.
 
 mod csmith;
+mod features;
 mod kernels;
 mod random;
 mod sdcc;

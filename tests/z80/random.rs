@@ -40,7 +40,7 @@ fn agrees(compiler: &Compiler, config: &Config, cases: u32) {
 }
 
 /// Functions that are small enough to get the allocator's full effort.
-pub fn tiny() -> Config {
+fn tiny() -> Config {
     Config { widths: vec![1, 8, 8, 16, 16, 32], size: 3, variables: 3, functions: 1, ..Config::small_machine() }
 }
 

@@ -75,7 +75,7 @@ fn kernels_agree_with_sdcc_and_assemble_to_our_bytes() {
         let expected = kernel.run(&kernel.build_with_sdcc(&["--max-allocs-per-node", "100"]), &signature).1;
         assert_eq!(kernel.run(&ours, &signature).1, expected, "{}", kernel.name);
 
-        assemble(folder.path(), &compiler, Driver::new("z80", "z80").read(&kernel.path, &[]).unwrap());
+        assemble(folder.path(), &compiler, kernel.read(&compiler));
         let theirs = link_with_sdcc(folder.path(), &[Path::new("ours.rel")], &[], &kernel.name);
         assert_eq!(kernel.run(&theirs, &signature).1, expected, "{}", kernel.name);
         // SDCC's linker puts variables elsewhere.

@@ -9,7 +9,7 @@
 //!                                         b2(i16 %2):
 //! ```
 
-use flagmir_mir::analysis::UseCounts;
+use flagmir_mir::analysis::{Flow, UseCounts};
 use flagmir_mir::target::Timing;
 use flagmir_mir::{Block, Edge, Effects, Emit, Function, Inst, Op, Result, Sequence, Type, Value, ValueMap, Values};
 use rustc_hash::FxHashMap;
@@ -62,9 +62,35 @@ fn convert(f: &mut Function, cx: &mut Context, least_bits: u16) -> Result<()> {
             split_condition(f, &uses, current);
         }
     }
-    cx.ordered_flow(f);
+    let flow = cx.ordered_flow(f);
     f.remove_dead_code(None);
+    if least_bits == 0 {
+        let uses = UseCounts::new(f);
+        for &block in flow.order() {
+            let branch = f.terminator(block);
+            // A borrow that goes round a loop is no comparison.
+            if f[branch].op == Op::Branch && uses.of(f[branch].args[0]) == 1 {
+                repeat_borrows(f, block, branch);
+            }
+        }
+        f.remove_dead_code(None);
+        sink_into_sides(f, &flow);
+    }
     Ok(())
+}
+
+/// Moves work past a branch to the one side that needs it, unless that side has no code of its own.
+fn sink_into_sides(f: &mut Function, flow: &Flow) {
+    let uses = UseCounts::new(f);
+    for &side in flow.order() {
+        let &[from] = flow.predecessors(side) else { continue };
+        if f[from.block].edges.len() == 2 && f[side].insts.len() > 1 && flow.loop_of(side) == flow.loop_of(from.block) {
+            let mut wanted = Vec::new();
+            f.for_each_use(side, |value| wanted.push(value));
+            let taken = take_private(f, &uses, from.block, wanted.into_iter());
+            f[side].insts.splice(..0, taken);
+        }
+    }
 }
 
 /// `x + (c ? y : 0)` becomes `c ? x + y : x`, so that one side has nothing to do.
@@ -133,17 +159,23 @@ fn take_private(f: &mut Function, uses: &UseCounts, block: Block, wanted: impl I
     taken
 }
 
-/// Takes from the block the subtractions that are done only for the sake of this bit.
-fn take_borrows(f: &mut Function, uses: &UseCounts, block: Block, mut bit: Value) -> Vec<Inst> {
-    let mut chain = Vec::new();
-    while let Some(inst) = f.producer(bit).filter(|_| uses.of(bit) == 1)
-        && (f[inst].op == Op::Xor || (f[inst].op == Op::SubB && uses.of(f.result(inst)) == 0))
-        && let Some(at) = f[block].insts.iter().rposition(|&own| own == inst)
+/// Copies the subtractions of this block that lead to the branch's bit to just before the branch. Any that serve a
+/// difference too stay for that, because a borrow that waits for its second user must leave its flag.
+fn repeat_borrows(f: &mut Function, block: Block, branch: Inst) {
+    let (mut bit, mut chain) = (f[branch].args[0], Vec::new());
+    while let Some(inst) =
+        f.producer(bit).filter(|inst| f[block].insts.iter().rev().take(WINDOW).any(|own| own == inst))
+        && let Op::Xor | Op::SubB = f[inst].op
     {
-        chain.insert(0, f[block].insts.remove(at));
+        chain.push(inst);
         bit = f.arg(inst, if f[inst].op == Op::Xor { 0 } else { 2 });
     }
-    chain
+    if f.is_zero(bit) {
+        let mut map = ValueMap::default();
+        let copies: Vec<Inst> = chain.into_iter().rev().map(|inst| f.copy_inst(inst, &mut map)).collect();
+        f.insert_before_terminator(block, copies);
+        f[branch].args[0] = map.get(f[branch].args[0]);
+    }
 }
 
 /// Ends the block with a branch on the selects' condition, and gives the block where they have their results.
@@ -185,12 +217,6 @@ fn split_condition(f: &mut Function, uses: &UseCounts, block: Block) {
         };
         let at = f[block].insts.len() - 1 - at;
         let both = f[block].insts[at];
-        if matches!(f[both].op, Op::SubB | Op::Xor) {
-            // A wide comparison is a chain of borrows, whose last must still be in its flag at the branch.
-            f[block].insts.pop();
-            let chain = take_borrows(f, uses, block, condition);
-            f[block].insts.extend(chain.into_iter().chain([branch]));
-        }
         if !matches!(f[both].op, Op::And | Op::Or) || uses.of(condition) > 1 {
             continue;
         }

@@ -155,8 +155,8 @@ impl Machine for Z80 {
         use Key::*;
         let key = Key::of(opcode).0;
         // The allocator's recipes for these may branch too.
-        matches!(key, Equal | LessSigned | LessSignedWord)
-            || !matches!(key, Copy | Move | MoveUp | Fill | FillOn | Trap | JpHl | TailCall)
+        matches!(key, LessSigned | LessSignedWord)
+            || !matches!(key, TestWord | Copy | Move | MoveUp | Fill | FillOn | Trap | JpHl | TailCall)
                 && ["jr ", "jp ", "call @mul", "call @div"].iter().any(|jump| key.facts().text.contains(jump))
     }
 

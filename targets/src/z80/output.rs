@@ -227,7 +227,8 @@ fn assembly(module: &Module) -> Result<String> {
             }
         }
     }
-    for (area, body) in areas.iter().filter(|(_, body)| !body.is_empty()) {
+    // The linker is always told where `_DATA` goes, and objects if there is none.
+    for (area, body) in areas.iter().filter(|(area, body)| !body.is_empty() || *area == "_DATA") {
         text += &format!("\n\t.area\t{area}\n{body}");
     }
     Ok(text)

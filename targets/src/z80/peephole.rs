@@ -20,6 +20,10 @@ pub fn improve(f: &mut Function, block: Block, live_after: &[Units]) {
                 kept.pop();
                 continue;
             }
+            (Some(before), Some(step)) if let Some(both) = as_word_load(before, step) => {
+                kept.pop();
+                rewrite(f, inst, both);
+            }
             _ => {}
         }
         kept.push(inst);
@@ -31,6 +35,22 @@ pub fn improve(f: &mut Function, block: Block, live_after: &[Units]) {
 /// For instructions that name no flags.
 fn rewrite(f: &mut Function, inst: Inst, step: Step) {
     f[inst] = InstData { place: f[inst].place, ..step.write(f) };
+}
+
+/// Two loads of constants that fill a pair.
+fn as_word_load(first: Step, second: Step) -> Option<Step> {
+    let (Key::Ld, Key::Ld, Some(one), Some(other)) = (first.key, second.key, first.results[0], second.results[0])
+    else {
+        return None;
+    };
+    let Operand::Constant(value) = first.args[0] else { return None };
+    let next = match second.args[0] {
+        Operand::Constant(next) => next,
+        from => (from == one.into()).then_some(value)?,
+    };
+    let [low, high] = if one > other { [value, next] } else { [next, value] };
+    let word = Operand::Constant(low & 255 | (high & 255) << 8);
+    (one.0 ^ other.0 == 1 && cell(one) & MAIN != 0).then(|| Step::new(Key::LdWord, &[pair_of(one.index())], &[word]))
 }
 
 fn undoes(first: Step, second: Step) -> bool {

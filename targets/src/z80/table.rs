@@ -114,8 +114,8 @@ instructions! {
     Jnc "jnc" "=" "------c" 2 10 "nc";
 
     // Sequences that the allocator must not come between.
-    Save "save" "g=" "------c" 6 20 "ld %0,0; jr nc,1f; ld %0,1; 1:";
-    SaveNot "save.not" "g=" "------c" 6 20 "ld %0,0; jr c,1f; ld %0,1; 1:";
+    Save "save" "n=" "------c" 6 36 "push af; ld a,0; rla; ld %0,a; pop af";
+    SaveNot "save.not" "n=" "------c" 5 33 "push af; sbc a,a; inc a; ld %0,a; pop af";
     /// Z if the byte is zero.
     Test "test" "=r" "**???-" 2 8 "inc $0; dec $0";
     TestWord "test.w" "=p" "?*???-" 6 20 "inc $0l; dec $0l; jr nz,1f; inc $0h; dec $0h; 1:";

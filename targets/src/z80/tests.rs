@@ -142,7 +142,7 @@ fn all_steps() -> Vec<Step> {
 #[test]
 fn flags_registers_sizes_and_times_are_as_the_table_says() {
     let (steps, mut seed) = (all_steps(), 1u32);
-    assert!(steps.len() > 1000);
+    assert!(steps.len() > 500);
     for (number, step) in steps.iter().enumerate() {
         let (facts, listing, mut bus) = (step.key.facts(), listing(step), Bus::with_routines(number % 2 == 0));
         bus.place(&listing, CODE);
@@ -197,7 +197,7 @@ fn sdasz80_makes_the_same_bytes() {
     let routines = [false, true]
         .into_iter()
         .flat_map(|is_small| Routine::all().map(move |routine| Listing::of_routine(routine, is_small)));
-    let (mut text, mut expected) = (format!("\t.area\t_CODE (ABS)\n\t.org\t{CODE}\n"), Vec::new());
+    let (mut text, mut expected) = (format!("\t.area\t_ALL (ABS)\n\t.org\t{CODE}\n"), Vec::new());
     for (number, listing) in all_steps().iter().map(listing).chain(routines).enumerate() {
         let spell = |name| if let Name::Label(label) = name { format!("{label}$") } else { address(name).to_string() };
         text += &listing

@@ -137,7 +137,9 @@ impl Machine {
     }
 
     fn step(&mut self, pair: Reg, distance: i16) {
-        let words = self.words(pair);
+        let mut words = self.words(pair);
+        words.sort_unstable();
+        words.dedup();
         self.set(pair, |half| words.iter().map(|&(word, by)| stepped(word, by.wrapping_add(distance), half)).collect());
     }
 

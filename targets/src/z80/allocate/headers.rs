@@ -256,26 +256,29 @@ impl Problem {
         found
     }
 
-    /// The best choice within this many trials. `price` gives a choice's true cost, if that is below a bound.
-    pub fn refine(&self, trials: usize, mut price: impl FnMut(&Contents, f64) -> Option<f64>) -> Contents {
-        let mut queue = self.solve((trials / 6).clamp(1, 12));
-        let (mut best, mut tried, mut is_explored) = ((f64::INFINITY, queue[0].clone()), FxHashSet::default(), false);
-        queue.reverse();
+    /// Tries the `seeds` cheapest solutions, and then the neighbours of the best so far. `attempt` says whether a choice is
+    /// the best so far, and whether to go on.
+    pub fn refine(&self, seeds: usize, mut attempt: impl FnMut(&Contents) -> (bool, bool)) -> Contents {
+        let mut queue = self.solve(seeds);
+        let (mut best, mut tried, mut is_explored) = (queue[0].clone(), FxHashSet::default(), false);
         let mut seeds = queue.len();
-        while tried.len() < trials && trials > 1 {
+        queue.reverse();
+        loop {
             if seeds == 0 && !std::mem::replace(&mut is_explored, true) {
-                queue = self.neighbours(&best.1);
+                queue = self.neighbours(&best);
                 queue.reverse();
             }
             let Some(choice) = queue.pop() else { break };
             seeds = seeds.saturating_sub(1);
             let contents = self.contents(&choice);
-            if tried.insert(contents)
-                && let Some(cost) = price(&contents, best.0).filter(|&cost| cost < best.0)
-            {
-                (best, is_explored) = ((cost, choice), false);
+            let (is_best, goes_on) = if tried.insert(contents) { attempt(&contents) } else { (false, true) };
+            if is_best {
+                (best, is_explored) = (choice, false);
+            }
+            if !goes_on {
+                break;
             }
         }
-        self.contents(&best.1)
+        self.contents(&best)
     }
 }

@@ -37,17 +37,17 @@ use self::edges::Plan;
 use self::headers::{Demands, Problem};
 use self::program::{Byte, Program, Role, Wish};
 use self::state::{ALTERNATES, Contents, DEEPEST, Event, File, Prices, STACK, Search, State};
-use self::walk::{Outcome, Region, Setting, Walk};
+use self::walk::{LAST_WIDE_WORK, NARROW, Outcome, Region, Setting, Walk};
 use super::Z80;
 use super::abi::{Contract, Place, is_word};
 use super::registers::*;
 use super::table::Key;
 
-/// How many states the search may follow through one action, summed over a small function: for the code that is kept,
-/// and for trying loop headers. Larger functions get less, so that time stays about linear.
-const FINAL_EFFORT: usize = 1600;
-const TRIAL_EFFORT: usize = 5000;
-const TRIAL_WIDTH: usize = 3;
+/// The beam's width times the number of actions, for the code that is kept.
+const FINAL_EFFORT: usize = 1200;
+/// The work that a small function's loops may share, in trying headers. Larger functions get less, so that time stays
+/// about linear.
+const TRIAL_WORK: usize = 90_000;
 
 /// What is known of the module's functions as callees.
 struct Callees<'a> {
@@ -241,6 +241,7 @@ impl<'a> Allocation<'a> {
             flags: Default::default(),
             limit: f64::INFINITY,
             patience: 0,
+            work: 0,
             trace,
         };
         let (plans, wishes, last_needed, positions) = Default::default();
@@ -277,9 +278,8 @@ impl<'a> Allocation<'a> {
         for inner in flow.loops() {
             let header = flow[inner].header;
             let region = Region { this: Some(inner), nodes: std::mem::take(&mut regions[header]) };
-            let effort = (TRIAL_EFFORT * 200 / total.max(200)) as f64 * heat(header) / total_heat;
-            let trials = effort as usize / (TRIAL_WIDTH * size(&region.nodes));
-            this.plan_loop(&mut search, &mut setting, &region, &arrival, [trials.min(150), width]);
+            let work = (TRIAL_WORK * 120 / total.max(120)) as f64 * heat(header) / total_heat;
+            this.plan_loop(&mut search, &mut setting, &region, &arrival, [work as usize, width]);
         }
         let region = Region { this: None, nodes: std::mem::take(&mut regions[f.entry()]) };
         let demands = gather(&mut setting, program, &region);
@@ -313,7 +313,7 @@ impl<'a> Allocation<'a> {
         setting: &mut Setting,
         region: &Region,
         arrival: &FxHashMap<u32, usize>,
-        [trials, width]: [usize; 2],
+        [work, width]: [usize; 2],
     ) {
         let (program, prices, header) = (search.program, search.prices, region.nodes[0]);
         let (code, flow) = (&program.blocks[header], setting.flow);
@@ -363,29 +363,29 @@ impl<'a> Allocation<'a> {
             Problem::new(program, &prices, &words, &demands, Problem::loop_locations(&self.file), &code.params, &entry);
         problem.restrict_bytes(&self.file);
         let has_frame = self.has_frame;
-        let mut run = |contents: &Contents, width, bound| {
+        let run = |search: &mut Search<'a>, contents: &Contents, width, bound| {
             let held = (0..contents.cells.len()).filter(|&cell| contents.cells[cell] != Byte::NONE);
             let stored = used.iter().filter(|&&byte| contents.is_at_home(byte)).map(|&byte| entry(byte, None));
             let cost = held.map(|cell| entry(contents.cells[cell], Some(cell))).chain(stored).sum();
             search.trace.truncate(1);
-            Walk::run(
-                search,
-                setting,
-                region,
-                vec![State { contents: *contents, cost, ceiling: DEEPEST, has_frame, ..State::default() }],
-                width,
-                bound,
-            )
+            let start = State { contents: *contents, cost, ceiling: DEEPEST, has_frame, ..State::default() };
+            Walk::run(search, setting, region, vec![start], width, bound)
         };
-        // The estimates at the exits are below zero, so the bound is on what is paid.
-        let contents = problem.refine(trials, |contents, bound| {
-            Some(run(contents, TRIAL_WIDTH, bound + entered * 12.0 * prices.memory)?.cost)
+        let (start, mut best) = (search.work, None::<Outcome>);
+        let size: usize = region.nodes.iter().map(|&block| program.blocks[block].actions.len() + 1).sum();
+        let contents = problem.refine((work / (400 * size)).clamp(1, 12), |contents| {
+            // The estimates at the exits are below zero, and the bound is on what is paid.
+            let bound = best.as_ref().map_or(f64::INFINITY, |best| best.cost + entered * 12.0 * prices.memory);
+            let outcome = run(search, contents, NARROW.min(width), bound);
+            let better = outcome.filter(|outcome| best.as_ref().is_none_or(|best| outcome.cost < best.cost));
+            let is_better = better.is_some();
+            best = better.or(best.take());
+            (is_better, search.work - start < work)
         });
-        let mut outcome = run(&contents, width.max(TRIAL_WIDTH), f64::INFINITY).expect("there is no bound");
-        if width > TRIAL_WIDTH {
-            outcome = run(&contents, TRIAL_WIDTH, f64::INFINITY)
-                .filter(|narrow| narrow.cost < outcome.cost)
-                .unwrap_or(outcome);
+        let mut outcome = best.expect("the first trial has no bound");
+        if width > NARROW && search.work < LAST_WIDE_WORK {
+            outcome =
+                run(search, &contents, width, f64::INFINITY).filter(|wide| wide.cost < outcome.cost).unwrap_or(outcome);
         }
         let (exits, has_frame) = (std::mem::take(&mut outcome.exits), outcome.has_frame);
         let held = (0..STACK).filter(|&cell| contents.cells[cell] != Byte::NONE).fold(0, |all, cell| all | 1 << cell);

@@ -74,7 +74,7 @@ impl<'a> Search<'a> {
             let top = s
                 .contents
                 .top()
-                .filter(|&top| Self::can_pop(s) && s.contents.precious(both(top) | set, dying) & STACKED == 0);
+                .filter(|&top| Self::can_pop(s) && s.contents.precious(both(top) | set, &[]) & STACKED == 0);
             if top.is_some() && is_last {
                 attempt(self, &|this, s| {
                     this.drop_top(s);
@@ -124,7 +124,7 @@ impl<'a> Search<'a> {
             let dropped = changed(self, s, |this, s| this.drop_top(s));
             return then(self, &dropped);
         }
-        let has_af = self.flags.is_empty() && s.contents.precious(both(top), &[]) & 2 << top == 0;
+        let has_af = self.flags.is_empty() && s.contents.precious(both(top) | cell(A), &[]) & 2 << top == 0;
         let pairs = pairs & (self.file.pairs() | if has_af { cell(A) } else { 0 }) & Self::whole(!s.locked);
         let is_free = |&pair: &usize| s.contents.precious(both(pair), &[]) == 0;
         let free = each(pairs).filter(is_free).fold(0, |all, pair| all | 1 << pair);

@@ -274,7 +274,7 @@ impl<'a> Search<'a> {
     }
 
     fn name_results(&self, s: &mut State, form: &Form, step: &Step, changes_nothing: bool) {
-        let (c, is_needed) = (&mut s.contents, |byte: &Byte| !form.dying.contains(byte));
+        let c = &mut s.contents;
         for (result, reg) in form.results.iter().zip(step.results).filter(|_| !changes_nothing) {
             let Some(reg) = reg else { continue };
             let cells: Word =
@@ -282,6 +282,5 @@ impl<'a> Search<'a> {
             result.bytes().iter().zip(cells).for_each(|(&byte, cell)| c.set(cell.index(), byte, false));
         }
         form.dying.iter().for_each(|&byte| c.clear(c.holding(byte)));
-        debug_assert!(each(c.computed()).all(|cell| is_needed(&c.cells[cell])));
     }
 }

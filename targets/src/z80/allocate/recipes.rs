@@ -174,6 +174,7 @@ impl Writer<'_> {
             }
             (Add, _) if a == b => vec![one(Sla, &[a])],
             (Adc, _) if a == b => vec![one(Rl, &[a])],
+            (Sbc, _) if a == b => vec![one(Mask, &[])],
             (Sub, _) if value_of(a) == Some(0) => vec![one(Neg, &[b])],
             (And, Some(mask)) if (!mask).is_power_of_two() => vec![one(Res, &[a, Arg::Number((!mask).ilog2() as i32)])],
             (Or, Some(mask)) if mask.is_power_of_two() => vec![one(Set, &[a, Arg::Number(mask.ilog2() as i32)])],

@@ -52,6 +52,16 @@ impl Contents {
         self.cells.iter().enumerate().fold(0, |all, (at, held)| all | u32::from(held.is_computed()) << at)
     }
 
+    /// Almost surely different for different contents. A clash only loses a candidate.
+    pub fn fingerprint(&self) -> u64 {
+        let mix = |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let skews = self.skew.iter().fold(u64::from(self.depth), |all, &skew| all << 8 ^ u64::from(skew as u16));
+        let pairs = self.cells[..STACK + 2 * usize::from(self.depth)].chunks_exact(2);
+        pairs.fold(mix(skews, self.clean.into()), |hash, pair| {
+            mix(hash, u64::from(pair[0].0) << 32 | u64::from(pair[1].0))
+        })
+    }
+
     pub fn word(&self, pair: usize) -> Word {
         [self.cells[pair + 1], self.cells[pair]]
     }
@@ -203,6 +213,8 @@ pub struct Search<'a> {
     pub limit: f64,
     /// How many more ways to do the current thing are wanted.
     pub patience: usize,
+    /// How many events have been noted: a measure of time that is the same on every run.
+    pub work: usize,
     /// Each event with the one before it.
     pub trace: Vec<(u32, Event<'a>)>,
 }
@@ -226,6 +238,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn note(&mut self, s: &mut State, event: Event<'a>) {
+        self.work += 1;
         self.trace.push((s.trace, event));
         s.trace = self.trace.len() as u32 - 1;
     }

@@ -17,6 +17,10 @@ use crate::z80::registers::*;
 /// The trace is cut back to the best state's when it is this long.
 const LONGEST_TRACE: usize = 1 << 18;
 
+/// After this much work on one function, the beam stays narrow.
+pub const LAST_WIDE_WORK: usize = 160_000;
+pub const NARROW: usize = 3;
+
 pub struct Region {
     pub this: Option<Loop>,
     /// Its own blocks, and the headers of the loops just inside it, in order.
@@ -154,7 +158,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     fn change_promises(&mut self, s: &mut State, change: impl FnOnce(&mut Vec<(Block, Rc<Contents>, f64)>)) {
         let mut entries = self.promises[s.open as usize].entries.clone();
         change(&mut entries);
-        let hash = entries.iter().fold(0, |hash: u64, entry| hash.rotate_left(5) ^ FxBuildHasher.hash_one(&*entry.1));
+        let hash = entries.iter().fold(0, |hash: u64, entry| hash.rotate_left(5) ^ entry.1.fingerprint());
         self.promises.push(Promises { hash, debt: entries.iter().map(|entry| entry.2).sum(), entries });
         s.open = self.promises.len() as u32 - 1;
     }
@@ -204,13 +208,18 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     /// Keeps the most promising states. Without wishes, they are between blocks and their contents mean nothing.
     fn prune(&mut self, states: Vec<State>, wishes: Option<&[Wish]>) -> Vec<State> {
+        self.width = if self.search.work > LAST_WIDE_WORK { self.width.min(NARROW) } else { self.width };
         let (weight, promises) = (self.search.weight, &self.promises);
         let mut order: Vec<(i64, usize)> = states.iter().enumerate().map(|(at, s)| (ordered(s.cost), at)).collect();
         order.sort_unstable();
         let mut seen = FxHashSet::with_capacity_and_hasher(states.len(), FxBuildHasher);
         order.retain_mut(|(rank, at)| {
             let (s, promises) = (&states[*at], &promises[states[*at].open as usize]);
-            let is_new = seen.insert(FxBuildHasher.hash_one((wishes.map(|_| &s.contents), promises.hash, s.has_frame)));
+            let is_new = seen.insert(FxBuildHasher.hash_one((
+                wishes.map(|_| s.contents.fingerprint()),
+                promises.hash,
+                s.has_frame,
+            )));
             if is_new {
                 *rank += ordered(
                     promises.debt
