@@ -56,7 +56,9 @@ pub fn close_loops(f: &mut Function, cx: &mut Context) -> Result<()> {
         let mut is_only_counter = || {
             let uses = uses.get_or_insert_with(|| UseCounts::new(f));
             let index = f[flow[this].header].params.iter().position(|&param| param == test.counter.param);
-            index.is_some_and(|index| uses.of(test.counter.param) == 1 && uses.of(induction.latch.arg(f, index)) <= 2)
+            index.is_some_and(|index| {
+                uses.of(test.counter.param).saturating_add(uses.of(induction.latch.arg(f, index))) <= 3
+            })
         };
         // With few registers, a second counter must earn its place, and so must the code that works out the count.
         let (is_spare, is_kept) = (is_narrow_machine && is_only_counter(), carries_a_flag(f, &flow, this, machine));
