@@ -3,7 +3,7 @@
 use flagmir::jit::z80::Emulator;
 use flagmir::targets::z80::Image;
 use flagmir::{Compiler, Goal, Module, Result};
-use flagmir_testkit::random::{Config, ENTRY, check};
+use flagmir_testkit::random::{Config, ENTRY, Program, check, generate, interpret};
 
 use crate::compiler;
 
@@ -102,4 +102,16 @@ fn through_the_text_of_every_stage() {
         assert_eq!(again.to_string(), text);
         run(&whole, again, buffer)
     });
+}
+
+/// Each of these once lost a byte to a pop into AF.
+#[test]
+fn where_a_pop_into_af_tempts() {
+    for (seed, config) in [(8060, Config { carries: 75, ..tiny() }), (100_024, tiny())] {
+        let Program { module, input } = generate(seed, &config);
+        let (mut expected, mut actual) = (input.clone(), input);
+        interpret(&module, &mut expected).unwrap();
+        run(&compiler("z80"), module, &mut actual).unwrap();
+        assert_eq!(actual, expected, "seed {seed}");
+    }
 }

@@ -124,14 +124,19 @@ impl<'a> Search<'a> {
             let dropped = changed(self, s, |this, s| this.drop_top(s));
             return then(self, &dropped);
         }
-        let has_af = self.flags.is_empty() && s.contents.precious(both(top) | cell(A), &[]) & 2 << top == 0;
-        let pairs = pairs & (self.file.pairs() | if has_af { cell(A) } else { 0 }) & Self::whole(!s.locked);
+        // A pop into AF loses the low half.
+        let are_flags_free = self.flags.is_empty();
+        let has_af = |s: &State| are_flags_free && s.contents.precious(both(top) | cell(A), &[]) & 2 << top == 0;
+        let pairs = pairs & (self.file.pairs() | if has_af(s) { cell(A) } else { 0 }) & Self::whole(!s.locked);
         let is_free = |&pair: &usize| s.contents.precious(both(pair), &[]) == 0;
         let free = each(pairs).filter(is_free).fold(0, |all, pair| all | 1 << pair);
         for pair in each(if free & GENERAL != 0 { free } else { pairs }) {
             self.vacate_in_place(s, both(pair), &mut |this, s| {
-                let popped = changed(this, s, |this, s| this.pop(s, pair));
-                then(this, &popped)
+                // Making room in A may have taken the low half's other copy.
+                if pair != A.index() || has_af(s) {
+                    let popped = changed(this, s, |this, s| this.pop(s, pair));
+                    then(this, &popped)
+                }
             });
         }
     }
