@@ -101,7 +101,6 @@ impl<'a> Search<'a> {
                     this.drop_top(&mut s);
                 }
                 s.contents.retain(|byte| !form.dying.contains(&byte));
-                s.locked = 0;
                 this.settle_survivors(&mut s, clobbers);
                 this.charge(&mut s, &step);
                 s.contents.clear(clobbers);
