@@ -40,16 +40,15 @@ const LIBRARIES: [(&str, &str, &str); 3] = [
 const CPUS: [(&str, &str); 2] = [("baseline", "x86-64"), ("adx", "broadwell")];
 const TIME_FOR_EACH: Duration = Duration::from_millis(500);
 
-/// The least time of each command, from runs taken in turn.
+/// The least time of each command, from runs taken in turn. Each runs twice, since the first run finds cold caches.
 fn best_times(mut commands: [Command; 3]) -> [f64; 3] {
-    let (mut best, start, mut rounds) = ([f64::MAX; 3], Instant::now(), 0);
-    while rounds < 2 || start.elapsed() < TIME_FOR_EACH {
-        for (command, best) in commands.iter_mut().zip(&mut best) {
+    let (mut best, start) = ([f64::MAX; 3], Instant::now());
+    while start.elapsed() < TIME_FOR_EACH {
+        for which in [0, 0, 1, 1, 2, 2] {
             let start = Instant::now();
-            assert!(command.status().unwrap().success(), "{command:?}");
-            *best = best.min(start.elapsed().as_secs_f64());
+            assert!(commands[which].status().unwrap().success(), "{:?}", commands[which]);
+            best[which] = best[which].min(start.elapsed().as_secs_f64());
         }
-        rounds += 1;
     }
     best
 }
