@@ -1,7 +1,7 @@
 //! The whole pipeline, in order.
 
 use flagmir_mir::Phase::{Machine, Physical, Portable};
-use flagmir_passes::{Pass, Pipeline, carries, legalise, loops, machine, narrow, physical, portable};
+use flagmir_passes::{Pass, Pipeline, carries, legalise, loops, machine, narrow, physical, portable, vectorise};
 
 /// Every pass that a compiler runs by default.
 pub fn standard_pipeline() -> Pipeline {
@@ -29,6 +29,8 @@ pub fn standard_pipeline() -> Pipeline {
         simplify.clone(),
         Pass::function("flatten", Portable, loops::flatten),
         Pass::function("fuse", Portable, loops::fuse),
+        simplify.clone(),
+        Pass::function("vectorise", Portable, vectorise),
         simplify,
         Pass::function("carry-lanes", Portable, carries::carry_lanes),
         Pass::function("value-chains", Portable, carries::value_chains),

@@ -12,6 +12,8 @@ pub mod narrow;
 pub mod physical;
 pub mod portable;
 pub mod secrets;
+mod vectorise;
 
 pub use context::{Context, Goal, Remark, Settings, Tuning};
 pub use manager::{Pass, Pipeline, Report};
+pub use vectorise::vectorise;

@@ -1,6 +1,12 @@
 //! Vectors, the vectoriser, and POST Python.
 
+mod calls;
+mod frontend;
+mod neon;
+mod nests;
 mod operations;
+mod parity;
+mod programs;
 
 use flagmir::Compiler;
 

@@ -13,7 +13,7 @@ use flagmir_mir::{Block, Edge, Effects, Emit, Function, Inst, IntCond, Op, Resul
 
 use super::overlap::{accesses, in_step, object, size};
 use crate::carries::{has_lanes_for, lanes_threshold};
-use crate::portable::{Duplicates, forward};
+use crate::portable::{Duplicates, forward, simplify};
 use crate::{Context, Goal};
 
 /// Below this, the test for overlap costs what fusion gains.
@@ -75,6 +75,9 @@ pub fn fuse(f: &mut Function, cx: &mut Context) -> Result<()> {
     }
     pairs.iter().for_each(|pair| add_fused_version(f, pair, &mut duplicates));
     duplicates.finish(f, cx);
+    // Once the two loops share their addresses, what one stores need not be loaded by the other.
+    simplify(f, cx)?;
+    f.apply_replacements();
     forward(f, cx)
 }
 

@@ -179,13 +179,23 @@ impl Unroller<'_> {
         let (mut run, mut out) = (self.body.run(self.map, &params), Sequence::new(self.f, self.place));
         (0..self.factor).for_each(|_| run.copy(&mut out));
         if loads_first {
-            let f = &*out.f;
+            let (f, copied) = (&*out.f, out.insts.clone());
             let stored: Vec<Value> =
                 out.insts.iter().filter(|&&inst| f[inst].op == Op::Store).map(|&inst| f.arg(inst, 1)).collect();
             let is_early = |inst: Inst| {
                 f[inst].op == Op::Load && params.contains(&f.arg(inst, 0)) && !stored.contains(&f.arg(inst, 0))
             };
-            out.insts.sort_by_key(|&inst| if self.stores_last { f[inst].op == Op::Store } else { !is_early(inst) });
+            // Their products follow them at once, so that the two can be one instruction.
+            let is_ready = |&arg: &Value| match f.producer(arg) {
+                Some(inst) if copied.contains(&inst) => is_early(inst),
+                _ => true,
+            };
+            let rank = |inst: Inst| match f[inst].op {
+                op if self.stores_last => u8::from(op == Op::Store),
+                Op::UMulW if f[inst].args.iter().all(is_ready) => 1,
+                _ => 2 * u8::from(!is_early(inst)),
+            };
+            out.insts.sort_by_cached_key(|&inst| rank(inst));
         }
         let (again, left) = (run.again(&mut out), out.op_imm(Op::Add, left, -1));
         let round = Edge { to: main, args: again.iter().copied().chain([left]).collect() };

@@ -263,7 +263,12 @@ impl Machine for X86 {
     }
 
     fn loop_alignment(&self, instructions: usize) -> u16 {
-        if instructions > 8 { 16 } else { 32 }
+        // A long loop's place hardly matters, and the padding before it is run on every short call.
+        match instructions {
+            ..=8 => 32,
+            9..=24 => 64,
+            _ => 16,
+        }
     }
 
     fn encode(&self, f: &Function) -> Result<Code> {

@@ -247,12 +247,16 @@ impl Selector<'_, '_> {
         if swaps {
             (pinned, other) = (other, pinned);
         }
-        // Measured on Zen 5: in a loop, MULX runs faster behind a load of its own.
-        let (key, is_in_loop) = (mn.key(Size::of(ty), Form::Rr), self.s.flow.depth(self.s.block) > 0);
-        let data = if mn == Mn::Mulx && is_in_loop {
-            key.with(&[pinned, other])
-        } else {
-            self.with_last_operand(key, &[pinned], other, &[])
+        // Measured on Zen 5: a loop whose only load feeds MULX runs faster with that load apart.
+        let key = mn.key(Size::of(ty), Form::Rr);
+        let is_only_load = |load| {
+            let stream = |load| self.f().arg(load, 0);
+            let is_alone = self.s.neighbours(Op::Load).all(|other| stream(other) == stream(load));
+            self.s.flow.depth(self.s.block) > 0 && self.s.since(load).is_empty() && is_alone
+        };
+        let data = match mn == Mn::Mulx && self.s.foldable_load(other).is_some_and(is_only_load) {
+            true => key.with(&[pinned, other]),
+            false => self.with_last_operand(key, &[pinned], other, &[]),
         };
         let product = self.s.out.emit(data, &[ty, ty]);
         let [low, new_high] = [0, 1].map(|index| self.f()[product].results[index]);
