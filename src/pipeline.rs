@@ -1,7 +1,9 @@
 //! The whole pipeline, in order.
 
 use flagmir_mir::Phase::{Machine, Physical, Portable};
-use flagmir_passes::{Pass, Pipeline, carries, legalise, loops, machine, narrow, physical, portable, vectorise};
+use flagmir_passes::{
+    Pass, Pipeline, carries, legalise, loops, machine, narrow, physical, portable, products, vectorise,
+};
 
 /// Every pass that a compiler runs by default.
 pub fn standard_pipeline() -> Pipeline {
@@ -27,6 +29,7 @@ pub fn standard_pipeline() -> Pipeline {
         simplify.clone(),
         Pass::function("carries", Portable, carries::recognise),
         simplify.clone(),
+        Pass::module("products", Portable, products::products),
         Pass::function("flatten", Portable, loops::flatten),
         Pass::function("fuse", Portable, loops::fuse),
         simplify.clone(),

@@ -4,8 +4,10 @@
 
 mod beyond;
 mod builder;
+mod chart;
 mod cycles;
 mod peers;
+mod products;
 mod race;
 
 use std::time::Duration;
@@ -121,12 +123,14 @@ fn main() {
     let parts: [(&str, fn(&Compiler)); _] = [
         ("adx", against_gmp),
         ("avx512", in_lanes),
+        ("products", products::report),
         ("spellings", spellings),
         ("fixed", beyond::fixed_sizes),
         ("fused", beyond::fused),
         ("dispatch", beyond::dispatch),
         ("p256", beyond::p256),
         ("compile", builder::report),
+        ("chart", chart::draw),
         ("criterion", with_criterion),
     ];
     for (_, part) in parts.into_iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name)) {

@@ -51,8 +51,14 @@ pub fn spellings(flagmir: &Compiler, stem: &str) -> Vec<Spelling> {
             .map(|f| &module.symbols[f.symbol])
             .filter(|symbol| symbol.linkage == Linkage::Public);
         let names: Vec<String> = public.map(|symbol| symbol.name().to_owned()).collect();
-        let (jit, library) =
-            Box::leak(Box::new((flagmir.jit(module).expect("it compiles"), build_library(&source, compiler))));
+        let mut panics = flagmir::Imports::new();
+        for (_, symbol) in module.symbols.iter().filter(|(_, symbol)| symbol.name().contains("4core")) {
+            panics.define(symbol.name(), std::process::abort as *const ());
+        }
+        let (jit, library) = Box::leak(Box::new((
+            flagmir.jit_with(module, &panics).expect("it compiles"),
+            build_library(&source, compiler),
+        )));
         for (kernel, name) in names.into_iter().filter_map(|name| Some((Kernel::spelled_by(&name)?, name))) {
             // SAFETY: the function has its kernel's type, and its code is never freed.
             let [ours, theirs] = [jit.address(&name).expect("it is public"), address_in(library, &name)]

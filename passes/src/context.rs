@@ -27,6 +27,10 @@ pub struct Tuning {
     pub vector_threshold: Option<u32>,
     /// The alignment of inner loops, in bytes.
     pub alignment: Option<u32>,
+    /// The fewest limb products for which a product calls the product routine.
+    pub least_products: Option<u32>,
+    /// By how many limbs the shorter factor must exceed half of the longer for a Karatsuba step.
+    pub karatsuba_gain: Option<u32>,
 }
 
 /// The user's choices that passes follow.

@@ -11,6 +11,7 @@ mod manager;
 pub mod narrow;
 pub mod physical;
 pub mod portable;
+pub mod products;
 pub mod secrets;
 mod vectorise;
 

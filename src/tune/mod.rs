@@ -31,6 +31,12 @@ const KNOBS: &[Knob] = &[
         candidates: || vec![9, 16, 24, 32, 48, 64, 128, u32::MAX],
         most: u32::MAX,
     },
+    Knob {
+        name: "least_products",
+        field: |it| &mut it.least_products,
+        candidates: || vec![16, 36, 64, 100, 144, 256],
+        most: u32::MAX,
+    },
 ];
 
 /// A variant must gain this much to replace the best so far, so that noise chooses nothing.

@@ -6,6 +6,7 @@ pub mod gmp;
 pub mod guarded;
 pub mod limbs;
 pub mod look_alikes;
+pub mod mutation;
 pub mod outside;
 pub mod random;
 pub mod timing;

@@ -96,6 +96,11 @@ pub trait Target: Send + Sync {
         false
     }
 
+    /// Whether `and`, `or` and `xor` have no form that keeps a carry, and a scheduler can move them out of its way.
+    fn logic_overwrites_carry(&self) -> bool {
+        false
+    }
+
     /// Whether the two chains of a multiply-and-add, or of a multiply-and-subtract, are best run in one flag by turns, a
     /// few limbs at a time. One carry then crosses the loop's back edge.
     fn takes_turns(&self, _subtracts: bool) -> bool {

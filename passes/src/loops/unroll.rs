@@ -14,6 +14,7 @@
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::analysis::induction::{Count, Induction};
 use flagmir_mir::analysis::{Flow, Homes, Loop, UseCounts};
+use flagmir_mir::target::Target;
 use flagmir_mir::{
     Block, Edge, Effects, Emit, Function, Inst, IntCond, Op, Place, Result, Sequence, Type, Value, ValueMap,
 };
@@ -43,6 +44,9 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
             let induction =
                 Induction::new(f, &flow, &homes, this, None, pointer_bits).ok_or("it has several ways in or round")?;
             let test = induction.exit_test(f).ok_or("no counter decides when it ends")?;
+            if test.cond != IntCond::Ne && !test.counter.step.unsigned_abs().is_power_of_two() {
+                return Err("counting its rounds would take a division");
+            }
             Ok((induction.count(f, &test)?, induction))
         };
         let factor = choose_factor(f, cx, &flow, this).and_then(|factor| counted(f).map(|_| factor));
@@ -50,17 +54,17 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
             factor.map_or_else(|reason| format!("not unrolled: {reason}"), |factor| format!("unrolled by {factor}"))
         });
         let Ok(factor) = factor else { continue };
-        if aliases.is_none() && (cx.target.groups_loads() || takes_turns(f, block, cx.target)) {
+        let stores_last = cx.target.groups_loads() || is_obstructed(f, &flow, this, cx.target);
+        if aliases.is_none() && (stores_last || takes_turns(f, block, cx.target)) {
             aliases = Some(Aliases::new(f, &cx.flow(f), pointer_bits));
         }
         let done = close_loop(f, &flow, &uses, this).expect("a loop of one block has one exit");
         let Ok((count, induction)) = counted(f) else { continue };
         let by_turns = takes_turns(f, block, cx.target);
-        let reorders = by_turns || (cx.target.groups_loads() && carries_a_flag(f, &flow, this, cx.target));
+        let reorders = by_turns || (stores_last && carries_a_flag(f, &flow, this, cx.target));
         let hazards = aliases.as_ref().filter(|_| reorders);
         let hazards =
             hazards.and_then(|aliases| overlap::hazards(f, &induction, aliases, block, factor.into(), pointer_bits));
-        let stores_last = cx.target.groups_loads();
         let carries = f[block].params.iter().filter(|&&param| f.ty(param) == Type::I1).count();
         let in_pairs = factor > 2 && cx.tuning(f).remainder_step.map_or(carries > 1, |step| step == 2);
         let (body, place) = (Body::new(f, &induction, block, offset_type), f[f.terminator(block)].place);
@@ -73,6 +77,14 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
         f.remove_dead_code(None);
     }
     Ok(())
+}
+
+/// Whether logic overwrites the loop's carry. The scheduler can take that out of the chain once the loads come first.
+fn is_obstructed(f: &Function, flow: &Flow, this: Loop, target: &dyn Target) -> bool {
+    let is_logic = |&inst: &Inst| matches!(f[inst].op, Op::And | Op::Or | Op::Xor) && f.ty(f.result(inst)) == Type::I64;
+    target.logic_overwrites_carry()
+        && f[flow[this].header].insts.iter().any(is_logic)
+        && carries_a_flag(f, flow, this, target)
 }
 
 fn choose_factor(f: &Function, cx: &Context, flow: &Flow, this: Loop) -> Result<u32, &'static str> {

@@ -142,6 +142,10 @@ impl Target for X86 {
         vector::supports(self, operation)
     }
 
+    fn logic_overwrites_carry(&self) -> bool {
+        true
+    }
+
     /// SBB destroys OF, and the NOT that would make a subtraction fit ADOX costs more than taking turns.
     fn takes_turns(&self, subtracts: bool) -> bool {
         subtracts

@@ -1,0 +1,116 @@
+//! In the interpreter, so on any host: products, and random mutations of them that must not be mistaken for one, on
+//! operands that may overlap.
+
+use flagmir::mir::interp::Interpreter;
+use flagmir::mir::verify;
+use flagmir::{Compiler, Module};
+use flagmir_testkit::limbs::Limbs;
+use flagmir_testkit::mutation::mutate;
+use flagmir_testkit::random::{Dice, seeds};
+
+use crate::{compiler, remarks, sources};
+
+/// Each product just before the pass, as the first function of its module.
+fn nests() -> Vec<(Module, String)> {
+    let mut before = compiler();
+    before.pipeline.disable("products").unwrap();
+    before.pipeline.stop_after("carries").unwrap();
+    let mut nests = Vec::new();
+    for (mut module, names) in sources() {
+        before.run(&mut module).unwrap();
+        only(&["simplify"], None).run(&mut module).unwrap();
+        for name in names {
+            let (mut alone, symbol) = (module.clone(), module.symbols.find(&name));
+            alone.functions.retain(|f| Some(f.symbol) == symbol);
+            let others = module.functions.iter().filter(|f| Some(f.symbol) != symbol);
+            others.for_each(|f| alone.symbols[f.symbol].linkage = flagmir::Linkage::Import);
+            // Operands overlap here.
+            alone.functions[0].signature.params.iter_mut().for_each(|param| param.noalias = false);
+            nests.push((alone, name));
+        }
+    }
+    nests
+}
+
+fn only(passes: &[&str], karatsuba_gain: Option<u32>) -> Compiler {
+    let mut compiler = compiler();
+    compiler.settings.tuning.karatsuba_gain = karatsuba_gain;
+    compiler.pipeline.only(passes).unwrap();
+    compiler
+}
+
+/// The result and the memory after a call, unless it is undefined.
+fn outcome(module: &Module, name: &str, [n, k]: [u64; 2], seed: u64) -> Option<(u128, Vec<u8>)> {
+    let (mut dice, room) = (Dice(seed), n + k + 2);
+    let limbs = Limbs::new(seed).of_kind(dice.pick(&[0, 0, 1, 2]), 5 * room as usize);
+    let mut interpreter = Interpreter::new(module).unwrap();
+    interpreter.fuel = 100_000 + 100 * n * k;
+    let start = interpreter.memory.allocate(limbs.iter().flat_map(|limb| limb.to_le_bytes()).collect(), 8).unwrap();
+    // The operands lie apart from the result, touch it, or overlap it by a byte or more.
+    let r = start + 16 * room;
+    let mut place = |length: u64, apart: u64| {
+        let (below, above) = (r - 8 * length, r + 8 * (n + k));
+        let near = dice.pick(&[below, below + 1, below + 8, r, above - 8, above - 1, above]);
+        if dice.percent(25) { near } else { apart }
+    };
+    let args = [r, place(n, start + 8), n, place(k, start + 32 * room), k];
+    let result = interpreter.call(name, &args.map(Into::into)).ok()?;
+    Some((result[0].low(), interpreter.memory.bytes(start, 40 * room).unwrap().to_vec()))
+}
+
+/// Says whether the source is defined for these operands.
+fn compare(before: &Module, after: &Module, name: &str, lengths: [u64; 2], seed: u64) -> bool {
+    let Some(expected) = outcome(before, name, lengths, seed) else { return false };
+    assert!(
+        outcome(after, name, lengths, seed) == Some(expected),
+        "{before}{name} differs at {lengths:?}, seed {seed}"
+    );
+    true
+}
+
+#[test]
+fn products_agree_with_their_source_whatever_the_overlap() {
+    for (before, name) in nests() {
+        let mut after = before.clone();
+        only(&["products", "simplify"], Some(4)).run(&mut after).unwrap();
+        let lengths =
+            |dice: &mut Dice| [(); 2].map(|()| dice.pick(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 14, 20, 27, 33]));
+        assert!(
+            seeds(150).filter(|&seed| compare(&before, &after, &name, lengths(&mut Dice(!seed)), seed)).count() > 0
+        );
+    }
+}
+
+#[test]
+fn products_longer_than_a_tile_agree_with_their_source() {
+    let (before, name) = nests().pop().unwrap();
+    let mut after = before.clone();
+    only(&["products"], None).run(&mut after).unwrap();
+    for (seed, lengths) in (0..).zip([[513, 9], [10, 520], [140, 131], [1030, 11]].repeat(2)) {
+        assert!(compare(&before, &after, &name, lengths, seed));
+    }
+}
+
+#[test]
+fn mutated_products_keep_their_behaviour() {
+    let (nests, pass, mut taken, mut refused) = (nests(), only(&["products"], None), 0, 0);
+    for seed in seeds(3000) {
+        let mut dice = Dice(seed);
+        let (mut before, name) = dice.pick(&nests);
+        mutate(&mut before.functions[0], &mut dice);
+        if verify::module(&before).is_err() {
+            continue;
+        }
+        let mut after = before.clone();
+        let report = pass.run(&mut after).unwrap_or_else(|error| panic!("{before}{error}"));
+        if remarks(&report, &name).contains("calls the product routine") {
+            taken += 1;
+            [[4, 3], [5, 5], [3, 6], [10, 9]]
+                .into_iter()
+                .for_each(|lengths| _ = compare(&before, &after, &name, lengths, dice.bits()));
+        } else {
+            refused += 1;
+        }
+    }
+    assert!(taken > 0 && refused > 0);
+}
