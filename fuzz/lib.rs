@@ -1,8 +1,12 @@
 //! What the readers' fuzz targets share.
 
+mod mutate;
+
 use std::sync::LazyLock;
 
 use flagmir::{Compiler, Format, Module};
+
+pub use mutate::mutate;
 
 const TARGETS: [(&str, &str); 8] = [
     ("x86_64-unknown-linux-gnu", "baseline"),
