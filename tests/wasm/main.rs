@@ -8,6 +8,8 @@ mod engine;
 mod limbs;
 mod manual;
 mod modules;
+#[cfg(feature = "post")]
+mod post;
 mod random;
 mod vectors;
 
