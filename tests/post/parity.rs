@@ -200,6 +200,26 @@ fn ppspecial() {
 }
 
 #[test]
+fn each_row_has_its_own_condition_for_a_shared_load() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("sparse.py");
+    let text = r#"from postpyc import guvectorize
+from postyp import Array, Int32
+@guvectorize([], "(m,p),(p,n)->(m,n)")
+def sparse(a: Array[Int32], b: Array[Int32], out: Array[Int32]) -> None:
+    for i in range(len(a)):
+        for j in range(len(b[0])):
+            total: Int32 = 0
+            for k in range(len(b)):
+                if a[i][k] > total:
+                    total += b[k][j]
+            out[i][j] = total
+"#;
+    fs::write(&source, text).unwrap();
+    assert_eq!(check(&source, 1, Numbers::Any), 1);
+}
+
+#[test]
 fn random_programs() {
     let folder = tempfile::tempdir().unwrap();
     for seed in seeds(2) {

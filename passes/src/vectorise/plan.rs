@@ -155,7 +155,8 @@ impl Plan {
         if 10 * vector > if gathers_only { 4 } else { 9 } * lanes * scalar {
             return Err("vectors would be no faster");
         }
-        if nest.lane > 0 && ((needs_masks && !can_mask) || !shares_loads(nest)) {
+        // Each row would have its own mask for a load that they share.
+        if nest.lane > 0 && (needs_masks || !shares_loads(nest)) {
             return Err("its rows share no work");
         }
         plan.masks_tail = can_mask;
