@@ -446,7 +446,7 @@ fn gather(setting: &mut Setting, program: &Program, region: &Region) -> Demands 
                             .iter()
                             .filter(|kind| kind.cells.is_power_of_two() || form.key == Key::AddHl);
                         fixed.fold(all | form.key.facts().clobbers, |all, kind| {
-                            all | (kind.cells & GENERAL) * if kind.is_word { 3 } else { 1 }
+                            all | ((kind.cells & GENERAL) * if kind.is_word { 3 } else { 1 })
                         })
                     }
                     _ => all,

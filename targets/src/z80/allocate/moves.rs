@@ -190,14 +190,14 @@ impl<'a> Search<'a> {
                 }
             }
         }
-        self.into_any(s, set & !held, in_place != 0, &mut |this, s, cell| {
+        self.make_room(s, set & !held, in_place != 0, &mut |this, s, cell| {
             let copied = changed(this, s, |this, s| this.copy(s, cell, byte));
             then(this, &copied, cell)
         });
     }
 
     /// Makes room in one of `set`: in those that are free if there are any, and else in each.
-    fn into_any(&mut self, s: &State, set: Cells, only_free: bool, then: ThenIn<'_, 'a>) {
+    fn make_room(&mut self, s: &State, set: Cells, only_free: bool, then: ThenIn<'_, 'a>) {
         let set = set & !s.locked;
         let free = self.spare(s, 0) & set;
         for cell in each(if free & self.vacant(s) != 0 || only_free { free } else { set }) {
@@ -290,7 +290,7 @@ impl<'a> Search<'a> {
             for mut s in beam {
                 let missing = missing(&s);
                 // An index register is filled whole, so half of one is not yet in place.
-                let unfinished = missing | ((missing | missing >> 1) & HIGH_HALVES & !self.file.bytes) * 3;
+                let unfinished = missing | (((missing | missing >> 1) & HIGH_HALVES & !self.file.bytes) * 3);
                 s.locked |= set & !unfinished;
                 self.settle(&mut s, set & !unfinished);
                 let held = |cell: usize| s.contents.holding(wanted[cell]);

@@ -237,7 +237,7 @@ impl<'a> Search<'a> {
             pointer.filter(|&(pair, offset)| offset != 0 && !is_index(pair)).map_or(0, |(pair, _)| cell(pair));
         written |= if written & stepped != 0 { stepped } else { 0 };
         let halved = (written ^ written >> 1) & HIGH_HALVES;
-        s.locked |= halved * 3 & s.contents.computed();
+        s.locked |= (halved * 3) & s.contents.computed();
         self.settle(&mut s, halved);
         s.locked = step.args.iter().fold(0, |all, arg| all | arg.cells());
         self.vacate(&s, written, &form.dying, &mut |this, s| {

@@ -271,7 +271,7 @@ impl Writer<'_> {
                 // These flip the sign and keep the carry.
                 let flips = [Form::new(Rla, &[z], &[a_high]), Form::new(Ccf, &[], &[]), Form::new(Rra, &[x], &[z])];
                 let [first, second] = [0, 1].map(|at| borrowing(x, limit).swap_remove(at));
-                vec![[&[first.clone()][..], &flips, &[second.clone()]].concat(), vec![flip, first, second]]
+                vec![[&[first.clone()][..], &flips, std::slice::from_ref(&second)].concat(), vec![flip, first, second]]
             }
             _ => vec![[borrowing(a_high, b_high), vec![Form::new(SignedLess, &[], &[y])]].concat()],
         }
