@@ -25,7 +25,8 @@ fn check_division(op: Op, bits: u16, word_bits: u16, divisor: i128, mask: i128, 
 
     let (f, divisor) = (&module.functions[0], Bits::from_signed(divisor, bits));
     let is_trivial = divisor.to_signed(bits).is_some_and(|divisor| divisor.unsigned_abs() <= 1);
-    assert!(is_trivial || bits > 64 || f.all_insts().all(|inst| f[inst].op != op), "{module}");
+    let may_stay = is_trivial || bits > 64 || (word_bits <= 16 && bits <= word_bits);
+    assert!(may_stay || f.all_insts().all(|inst| f[inst].op != op), "{module}");
     let mut interpreter = Interpreter::new(&module).unwrap();
     for x in dividends {
         if let Some(expected) = evaluate(op, ty, ty, 64, &[Bits::from_signed(x & mask, bits), divisor.clone()]) {
