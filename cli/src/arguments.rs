@@ -41,7 +41,8 @@ pub fn parse_argument(text: &str, ty: Type, word: Type) -> Result<Argument, Stri
 
 /// The type of an array's elements, unless it names another.
 pub fn word_type(compiler: &Compiler) -> Type {
-    Type::Int(compiler.target().traits().word_bits)
+    // On a machine that does its arithmetic in bytes, those are the limbs.
+    Some(compiler.target().traits().word_bits).filter(|&bits| bits > 16).map_or(Type::I8, Type::Int)
 }
 
 /// Carries out `NAME=FUNCTION(ARGUMENTS)`.

@@ -96,7 +96,10 @@ impl Options {
         let (compiler, mut module) = if Language::of(&self.input).is_some() {
             let compiler = self.compiler(None, default_cpu)?;
             let plain = Driver::new(compiler.target().name(), compiler.target().cpu());
-            let driver = Driver { includes: self.include.clone(), defines: self.define.clone(), ..plain };
+            // At `-O2` clang unrolls and duplicates, which no later pass undoes.
+            let is_small = compiler.settings.goal == Goal::Size && Language::of(&self.input) == Some(Language::C);
+            let arguments = is_small.then(|| "-Os".into()).into_iter().collect();
+            let driver = Driver { includes: self.include.clone(), defines: self.define.clone(), arguments, ..plain };
             (compiler, driver.read(&self.input, &self.only).map_err(|error| source.explain(error))?)
         } else if self.input.extension().is_some_and(|extension| extension == "py") && self.only.is_empty() {
             let compiler = self.compiler(None, default_cpu)?;
