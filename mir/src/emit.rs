@@ -176,7 +176,9 @@ pub trait Emit {
 
     /// The vector of type `ty` with this value in every lane.
     fn splat(&mut self, value: Value, ty: Type) -> Value {
-        match self.function().signed(value) {
+        // The builder reports a value of another function later.
+        let is_own = (value.as_u32() as usize) < self.function().value_count();
+        match is_own.then(|| self.function().signed(value)).flatten() {
             Some(constant) => self.int(ty, constant),
             None => self.op(Op::Splat, &[value], ty),
         }

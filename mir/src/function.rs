@@ -181,6 +181,9 @@ pub struct Function {
 }
 
 impl Function {
+    /// The most instructions and block parameters in portable code, both before and after wide integers are split.
+    pub const MAX_SIZE: usize = 1_000_000;
+
     /// A function with an empty entry block.
     pub fn new(symbol: Symbol, signature: Signature) -> Self {
         let mut f = Self {
@@ -208,6 +211,12 @@ impl Function {
             f.add_param(entry, f.signature.params[index].ty);
         }
         f
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.blocks.shrink_to_fit();
+        self.insts.shrink_to_fit();
+        self.values.shrink_to_fit();
     }
 
     pub fn entry(&self) -> Block {

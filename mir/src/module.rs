@@ -199,7 +199,11 @@ impl Module {
     }
 
     /// Adds a function as the definition of its symbol.
-    pub fn define(&mut self, function: Function, linkage: Linkage) {
+    pub fn define(&mut self, mut function: Function, linkage: Linkage) {
+        // A new function has room to grow, which is quick for a few and costly for thousands of small ones.
+        if self.functions.len() >= 1024 {
+            function.shrink_to_fit();
+        }
         self.symbols[function.symbol].linkage = linkage;
         self.functions.push(function);
     }

@@ -48,7 +48,7 @@ impl Variables {
 
     /// Adds the block parameters that the reads need, and drops unreachable blocks. A variable is zero until written.
     pub fn finish(self, f: &mut Function) {
-        self.finish_with(f, &Flow::new(f));
+        self.finish_with(f, &Flow::without_loop_blocks(f));
     }
 
     /// Like [`Variables::finish`], for a caller that has the function's control flow.

@@ -1,8 +1,11 @@
 //! What a cryptography library or another compiler depends on: constant time, limits, and robustness.
 
+mod builder;
 mod constant_time;
 mod heap;
+mod limits;
 mod planted;
+mod shapes;
 mod sharing;
 mod t_states;
 mod valgrind;

@@ -430,7 +430,7 @@ impl<'a> Reader<'a> {
         }
         f.apply_replacements();
         if locals.may_have_dead_blocks {
-            f.lay_out_in_order(&Flow::new(f));
+            f.lay_out_in_order(&Flow::without_loop_blocks(f));
         }
         Ok(())
     }

@@ -65,6 +65,13 @@ pub struct Flow {
 
 impl Flow {
     pub fn new(f: &Function) -> Self {
+        let mut flow = Self::without_loop_blocks(f);
+        flow.list_loop_blocks();
+        flow
+    }
+
+    /// Leaves [`LoopData::blocks`] empty. Those grow with the square of the depth, which only the verifier limits.
+    pub fn without_loop_blocks(f: &Function) -> Self {
         let blank = Node {
             number: UNREACHED,
             predecessors: SmallVec::new(),
@@ -222,6 +229,9 @@ impl Flow {
             outermost_end = outermost_end.max(base + end);
             (self.loops[this].depth, self.loops[this].nest) = (depth + 1, (base + start, base + end));
         }
+    }
+
+    fn list_loop_blocks(&mut self) {
         for &block in &self.order {
             let mut next = self.nodes[block.index()].innermost.expand();
             while let Some(this) = next {

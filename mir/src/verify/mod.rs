@@ -14,6 +14,7 @@ use crate::{
     ensure,
 };
 
+const MAX_LOOP_DEPTH: u32 = 1000;
 const MAX_ALIGN: u32 = 4096;
 const MAX_FRAME_BYTES: u64 = 1 << 30;
 
@@ -66,7 +67,18 @@ pub fn function(f: &Function, module: &Module) -> Result<()> {
         frame_bytes += u64::from(start) + u64::from(slot.size) + u64::from(slot.align);
     }
     ensure!(frame_bytes <= MAX_FRAME_BYTES, "a function's slots have at most {MAX_FRAME_BYTES} bytes");
-    let (flow, homes) = (Flow::new(f), Homes::new(f));
+    let (flow, homes) = (Flow::without_loop_blocks(f), Homes::new(f));
+    if module.phase == Phase::Portable {
+        let size: usize = f.layout.iter().map(|&block| f[block].insts.len() + f[block].params.len()).sum();
+        ensure!(
+            size <= Function::MAX_SIZE,
+            "a function has at most {} instructions and parameters",
+            Function::MAX_SIZE
+        );
+    }
+    if let Some(deep) = flow.loops().find(|&this| flow[this].depth > MAX_LOOP_DEPTH) {
+        crate::bail!(at f[f.terminator(flow[deep].header)].place, "loops nest at most {MAX_LOOP_DEPTH} deep");
+    }
     let checker = Checker { f, module, flow: &flow, homes: &homes };
     f.layout.iter().try_for_each(|&block| checker.block(block))?;
     match module.machine() {

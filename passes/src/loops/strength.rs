@@ -79,7 +79,9 @@ fn find_streams(f: &Function, flow: &Flow, induction: &Induction) -> Vec<Stream>
                     .filter(|distance| is_same && distance.unsigned_abs() < 1 << 20)
             };
             match streams.iter_mut().find_map(|stream| Some((distance(stream)?, stream))) {
-                Some((_, stream)) if stream.members.iter().any(|&(member, _)| member == inst) => {}
+                // Only a start can be met twice.
+                Some((_, stream))
+                    if f[inst].op == Op::PtrAdd && stream.members.iter().any(|&(member, _)| member == inst) => {}
                 Some((distance, stream)) => stream.members.push((inst, distance)),
                 None => streams.push(Stream { address, members: smallvec::smallvec![(inst, 0)], is_indexable }),
             }

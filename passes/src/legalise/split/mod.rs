@@ -28,7 +28,9 @@ mod switch;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use flagmir_mir::target::Traits;
-use flagmir_mir::{Emit, Function, Inst, Op, Place, Result, Sequence, Symbols, Type, Value, Values, VectorOp, bail};
+use flagmir_mir::{
+    Emit, Function, Inst, Op, Place, Result, Sequence, Symbols, Type, Value, Values, VectorOp, bail, ensure,
+};
 use smallvec::smallvec;
 
 use self::division::Routines;
@@ -162,7 +164,7 @@ impl Emit for Splitter<'_> {
 
 impl Splitter<'_> {
     fn run(mut self, kept: &KeptWords) -> Result<()> {
-        let mut result_area = None;
+        let (mut result_area, first_new) = (None, self.out.f.insts.len());
         // Edges are rewritten by the parameters that their blocks had, so those change last.
         let mut new_params = Vec::new();
         for at in 0..self.out.f.layout.len() {
@@ -185,6 +187,8 @@ impl Splitter<'_> {
                     }
                     _ => self.instruction(inst),
                 }
+                let fits = self.out.f.insts.len() - first_new <= Function::MAX_SIZE;
+                ensure!(fits, at self.place(), "its wide integers make over {} instructions", Function::MAX_SIZE);
             }
             self.split_edges(block, kept);
             self.out.f[block].insts = std::mem::take(&mut self.out.insts);
