@@ -52,7 +52,7 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("dual-chains", Machine, machine::dual_chains),
         Pass::function("schedule", Machine, machine::schedule),
         Pass::function("carry-loops", Machine, machine::carry_loops),
-        Pass::module("allocate", Machine, physical::allocate_by_target)
+        Pass::module("allocate", Machine, |functions, cx| physical::allocate_by_target(functions, cx))
             .or_by_function(physical::uses_shared_allocator, physical::allocate)
             .entering(Physical),
         Pass::function("compact", Physical, physical::compact),

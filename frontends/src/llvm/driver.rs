@@ -80,9 +80,15 @@ impl Driver {
     }
 
     fn run(&self, path: &Path, with_lines: bool) -> Result<String> {
+        // rustc writes files even when its output is a pipe, and two runs in one folder would share their names.
+        let scratch;
         let mut command = match Language::of(path) {
             Some(Language::C) => self.clang(with_lines)?,
-            Some(Language::Rust) => self.rustc(path, with_lines)?,
+            Some(Language::Rust) => {
+                scratch = tempfile::tempdir()
+                    .map_err(|error| Error::new(format!("a temporary folder for rustc cannot be made: {error}")))?;
+                self.rustc(path, with_lines, scratch.path())?
+            }
             None => bail!("`{}` is neither C (`.c`) nor Rust (`.rs`)", path.display()),
         };
         let program = command.get_program().display().to_string();
@@ -148,10 +154,11 @@ impl Driver {
         Ok(command)
     }
 
-    fn rustc(&self, path: &Path, with_lines: bool) -> Result<Command> {
+    fn rustc(&self, path: &Path, with_lines: bool, scratch: &Path) -> Result<Command> {
         let (mut command, triple) = (Command::new(named_by("RUSTC").unwrap_or("rustc".into())), self.triple());
         ensure!(triple != "avr", "Rust cannot be compiled for `{}`", self.target);
         command.args(["--emit=llvm-ir=-", "--crate-type=lib", "--color=never", "--target", &triple]);
+        command.arg("--out-dir").arg(scratch);
         command.args([
             "-Copt-level=2",
             "-Cpanic=abort",

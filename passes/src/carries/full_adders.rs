@@ -253,10 +253,12 @@ struct Parts<'a> {
     assumed: Option<Bit>,
     adder: Adder,
     questions: Questions,
-    /// For an answer: the number of its question, and the value when the answer is yes.
-    values: SmallVec<[(Value, bool, Option<(usize, Bits)>); 16]>,
+    values: SmallVec<[(Value, bool, Option<Answer>); 16]>,
     budget: u32,
 }
+
+/// The number of a question, and the value when the answer is yes.
+type Answer = (usize, Bits);
 
 fn follows_carry(f: &Function, flow: &Flow, assumed: Option<Bit>, adder: Adder, formula: Value) -> Option<Match> {
     let carry = Question::Overflows { subtracts: adder.subtracts, forms: [Form::A, Form::B, Form::C] };

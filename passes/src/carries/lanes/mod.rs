@@ -93,7 +93,7 @@ pub fn carry_lanes(f: &mut Function, cx: &mut Context) -> Result<()> {
             Ok(()) => format!("from {} limbs, its carries run in vector lanes", threshold(f, &[version.copy], cx)),
             Err(reason) => format!("its carries do not run in vector lanes: {reason}"),
         };
-        let message = cx.settings.remarks.then(|| message(f, cx)).unwrap_or_default();
+        let message = if cx.settings.remarks { message(f, cx) } else { String::new() };
         cx.remark_on_loop(f, &flow, this, || message);
         failed.extend(outcome.is_err().then_some(version.chooser));
     }

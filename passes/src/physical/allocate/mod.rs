@@ -35,7 +35,7 @@ fn reserved_registers(cx: &Context) -> Result<RegSet> {
 }
 
 /// Runs the target's own allocator, which may fit callers and callees to each other.
-pub fn allocate_by_target(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
+pub fn allocate_by_target(functions: &mut [Function], cx: &mut Context) -> Result<()> {
     let reserved = reserved_registers(cx)?;
     cx.machine().allocate(functions, cx.symbols, reserved)
 }
