@@ -71,8 +71,8 @@ pub fn fused(adx: &Compiler) {
                 // SAFETY: the operands are in the live workspace.
                 let call = |function: Entry, [p, q, r, s, t]: [u64; 5]| _ = unsafe { function(p, q, r, s, t) };
                 // SAFETY: likewise.
-                let mut fused =
-                    || (0..calls).for_each(|_| _ = unsafe { ours(own[0], own[1], own[2], own[3], own[4], y) });
+                let once = || _ = unsafe { ours(own[0], own[1], own[2], own[3], own[4], y) };
+                let mut fused = || (0..calls).for_each(|_| once());
                 speed(&mut fused, &mut || {
                     (0..calls).for_each(|_| {
                         [(first, one), (second, two)]

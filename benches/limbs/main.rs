@@ -120,7 +120,8 @@ fn with_criterion(compiler: &Compiler) {
 fn main() {
     let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let adx = Compiler::new("x86_64", Some("adx")).expect("the target is built in");
-    let parts: [(&str, fn(&Compiler)); _] = [
+    type Part = fn(&Compiler);
+    let parts: [(&str, Part); _] = [
         ("adx", against_gmp),
         ("avx512", in_lanes),
         ("products", products::report),

@@ -228,12 +228,8 @@ fn a_tuning_is_checked_saved_and_used() {
     });
     compiler.pipeline.insert_after("unroll", wrong).unwrap();
     // SAFETY: the faulty code still stays within its operands.
-    assert!(
-        unsafe { tune(&compiler, &module, "mul_1", &[call], |_| ()) }
-            .unwrap_err()
-            .message()
-            .contains("differs from the interpreter")
-    );
+    let outcome = unsafe { tune(&compiler, &module, "mul_1", &[call], |_| ()) };
+    assert!(outcome.unwrap_err().message().contains("differs from the interpreter"));
 }
 
 #[test]

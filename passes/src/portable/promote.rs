@@ -10,7 +10,7 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, SecondaryMap};
 use flagmir_mir::ssa::Variables;
 use flagmir_mir::{Block, Def, Emit, Function, Inst, Op, Result, Sequence, Slot, Type, Value, Variable, VectorOp};
 use smallvec::SmallVec;
@@ -51,7 +51,7 @@ pub fn promote(f: &mut Function, cx: &mut Context) -> Result<()> {
 /// Drops the other slots, which nothing uses.
 fn keep_slots(f: &mut Function, kept: &EntitySet<Slot>) {
     let mut renamed = SecondaryMap::<Slot, Option<Value>>::new();
-    for (slot, data) in std::mem::replace(&mut f.slots, PrimaryMap::new()) {
+    for (slot, data) in std::mem::take(&mut f.slots) {
         renamed[slot] = kept.contains(slot).then(|| f.add_slot(data.size, data.align, data.kind));
     }
     if !f.slots.is_empty() {
