@@ -27,7 +27,7 @@ fn draw_for(compiler: &Compiler, backend: SVGBackend) -> Result<(), Box<dyn std:
         .margin(12)
         .x_label_area_size(40)
         .y_label_area_size(48)
-        .build_cartesian_2d((4u32..4096).log_scale().base(2.0), 0.5..4.0)?;
+        .build_cartesian_2d((4u32..4096).log_scale().base(2.0), 0.5..4.5)?;
     chart
         .configure_mesh()
         .max_light_lines(0)

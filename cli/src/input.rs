@@ -65,7 +65,8 @@ impl Source {
         let message = error
             .function()
             .map_or_else(|| error.message().to_owned(), |name| format!("in function `{name}`: {}", error.message()));
-        let line = self.text.trim_start_matches('\u{feff}').lines().nth((place.line as usize).wrapping_sub(1));
+        let text = flagmir::mir::text::plain(&self.text);
+        let line = text.lines().nth((place.line as usize).wrapping_sub(1));
         let Some(line) = line.filter(|line| line.len() <= LONGEST_SHOWN) else {
             return Failure(format!("error: {}: {message}", self.name_of(place)));
         };

@@ -86,12 +86,11 @@ fn whatever_mir_is_printed_compiles_again() {
 #[test]
 fn a_file_as_people_save_it_gives_the_same_code() {
     let (scratch, text) = (tempfile::tempdir().unwrap(), fs::read_to_string(kernels().join("mul_1.mir")).unwrap());
-    fs::write(
-        scratch.path().join("mul_1.mir"),
-        format!("\u{feff}{}", text.trim_end().replace('\n', " \r\n").replace("    ", "\t")),
-    )
-    .unwrap();
-    assert_eq!(succeeds(scratch.path(), "compile mul_1.mir"), succeeds(&kernels(), "compile mul_1.mir"));
+    for line_end in [" \r\n", "\r"] {
+        let saved = format!("\u{feff}{}", text.trim_end().replace('\n', line_end).replace("    ", "\t"));
+        fs::write(scratch.path().join("mul_1.mir"), saved).unwrap();
+        assert_eq!(succeeds(scratch.path(), "compile mul_1.mir"), succeeds(&kernels(), "compile mul_1.mir"));
+    }
 }
 
 #[test]

@@ -121,6 +121,7 @@ fn line_ends_tabs_and_a_byte_order_mark_change_nothing() {
     let text = run(clang().args(["-S", "-emit-llvm", "-o-", "-O1", "-g"]).arg(program("features.c")));
     let odd = format!("\u{feff}{}", text.trim_end().replace("\n  ", "\n\t").replace('\n', "\r\n"));
     assert_eq!(read(&odd).to_string(), read(&text).to_string());
+    assert_eq!(read(&text.replace('\n', "\r")).to_string(), read(&text).to_string());
 }
 
 #[test]

@@ -161,3 +161,12 @@ fn limb_kernels_become_carry_loops() {
         assert_eq!((carry, &result), (if n > 0 { u64::MAX - 1 } else { 0 }, &expected(u64::MAX, 1)));
     }
 }
+
+#[test]
+fn the_extension_shim_links_to_an_object() {
+    let (folder, source) = (tempfile::tempdir().unwrap(), root().join("bench-kernels/post/kernels.py"));
+    let (compiler, object) = (Compiler::host().unwrap(), folder.path().join("kernels.o"));
+    let program = post::read(&source, &[], &**compiler.target()).unwrap();
+    fs::write(&object, compiler.emit(program.module, Format::Object).unwrap()).unwrap();
+    run(Command::new("python3").arg(root().join("tests/post/shim.py")).args([source, object]));
+}

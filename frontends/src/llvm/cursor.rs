@@ -27,8 +27,7 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        let mut cursor =
-            Self { text: text.trim_start_matches('\u{feff}'), at: 0, line: 1, line_start: 0, starts_line: true };
+        let mut cursor = Self { text, at: 0, line: 1, line_start: 0, starts_line: true };
         cursor.advance(0);
         cursor
     }

@@ -42,8 +42,9 @@ pub(super) struct Reader<'a> {
     pub relative_tables: Vec<usize>,
 }
 
-pub(super) fn read<'a>(text: &'a str, only: &[String], source: Option<&'a Path>) -> Result<Module> {
-    let (index, types) = Index::scan(text, source.is_some())?;
+pub(super) fn read(text: &str, only: &[String], source: Option<&Path>) -> Result<Module> {
+    let text = flagmir_mir::text::plain(text);
+    let (index, types) = Index::scan(&text, source.is_some())?;
     let f = blank_function();
     let mut reader = Reader {
         cursor: Cursor::new(""),

@@ -57,7 +57,7 @@ impl<'a> Tokens<'a> {
     pub fn new(text: &'a str) -> Self {
         let place = Place::new(1, 1);
         let next = Token { kind: Kind::Newline, text: "", place };
-        Self { rest: text.trim_start_matches('\u{feff}'), place, next }
+        Self { rest: text, place, next }
     }
 
     fn consume(&mut self, length: usize) -> &'a str {

@@ -16,7 +16,8 @@ pub type FindTarget<'a> = &'a dyn Fn(&str, Option<&str>) -> Result<Arc<dyn Targe
 
 /// Reads and verifies a module.
 pub fn parse(text: &str, find_target: FindTarget) -> Result<Module> {
-    let mut parser = Parser { tokens: Tokens::new(text), module: Module::new() };
+    let text = super::plain(text);
+    let mut parser = Parser { tokens: Tokens::new(&text), module: Module::new() };
     parser.header(find_target)?;
     let mut declared = cranelift_entity::EntitySet::new();
     while parser.tokens.next.kind != Kind::End {
