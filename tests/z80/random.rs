@@ -115,3 +115,18 @@ fn where_a_pop_into_af_tempts() {
         assert_eq!(actual, expected, "seed {seed}");
     }
 }
+
+/// Its functions have frames, and call one another.
+#[test]
+fn a_call_keeps_its_text_and_its_callers_frame_pointer() {
+    let Program { module, input } = generate(18, &tiny());
+    let (mut expected, mut actual) = (input.clone(), input);
+    interpret(&module, &mut expected).unwrap();
+    let mut whole = compiler("z80");
+    whole.settings.reserved_registers = vec!["ix".to_owned()];
+    let (mut partial, mut selected) = (whole.clone(), module);
+    partial.pipeline.stop_after("select").unwrap();
+    partial.run(&mut selected).unwrap();
+    run(&whole, flagmir::parse(&selected.to_string()).unwrap(), &mut actual).unwrap();
+    assert_eq!(actual, expected);
+}

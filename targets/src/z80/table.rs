@@ -101,7 +101,7 @@ instructions! {
     /// SP plus a constant. The second form keeps the flags on the stack, so its SP is two lower.
     FromSp "from.sp" "x=i" "--?-0?" 4 21 "ld %0,$0; add %0,sp";
     FromSpKeep "from.sp.keep" "x=i" "------" 6 42 "push af; ld %0,$0; add %0,sp; pop af";
-    Call "call" "=s!af,bc,de,hl,iy" "??????" 3 17 "call $0";
+    Call "call.direct" "=s!af,bc,de,hl,iy" "??????" 3 17 "call $0";
     CallHl "call.hl" "=hl!af,bc,de,hl,iy" "??????" 3 21 "call @call_hl";
     CallBc "call.bc" "=bc!af,bc,de,hl,iy" "??????" 3 38 "call @call_bc";
     Ret "ret" "=" "------" 1 10 "ret";

@@ -257,7 +257,13 @@ impl<'a> Writer<'_, 'a> {
         self.place(step, Some((action, form)));
         match &form.role {
             Role::Argument if form.args[0].bytes().len() == 1 => self.place(Step::bare(Key::IncSp), None),
-            Role::Fixed(fixed) => self.depth -= i32::from(fixed.popped),
+            Role::Fixed(fixed) => {
+                self.depth -= i32::from(fixed.popped);
+                // With IX reserved, the frame pointer is IY, which a callee need not keep.
+                if let Some((reg, base)) = self.layout.pointer.filter(|&(reg, _)| fixed.clobbers & cell(reg) != 0) {
+                    self.add(from_sp(Key::FromSpKeep, reg, base + self.depth + 2));
+                }
+            }
             _ => {}
         }
     }
