@@ -104,19 +104,36 @@ fn through_the_text_of_every_stage() {
     });
 }
 
-/// Each of these once lost a byte to a pop into AF.
-#[test]
-fn where_a_pop_into_af_tempts() {
-    for (seed, config) in [(8060, Config { carries: 75, ..tiny() }), (100_024, tiny())] {
-        let Program { module, input } = generate(seed, &config);
-        let (mut expected, mut actual) = (input.clone(), input);
-        interpret(&module, &mut expected).unwrap();
-        run(&compiler("z80"), module, &mut actual).unwrap();
-        assert_eq!(actual, expected, "seed {seed}");
-    }
+fn one_agrees(compiler: &Compiler, seed: u64, config: &Config) {
+    let Program { module, input } = generate(seed, config);
+    let (mut expected, mut actual) = (input.clone(), input);
+    interpret(&module, &mut expected).unwrap();
+    run(compiler, module, &mut actual).unwrap();
+    assert_eq!(actual, expected, "seed {seed}");
 }
 
-/// Its functions have frames, and call one another.
+/// Each of these has a byte that a pop into AF would lose.
+#[test]
+fn where_a_pop_into_af_tempts() {
+    one_agrees(&compiler("z80"), 8060, &Config { carries: 75, ..tiny() });
+    one_agrees(&compiler("z80"), 100_024, &tiny());
+}
+
+#[test]
+fn arguments_are_not_popped_into_the_callers_ix() {
+    let mut compiler = compiler("z80");
+    compiler.settings.reserved_registers = vec!["iy".to_owned()];
+    one_agrees(&compiler, 391, &tiny());
+}
+
+#[test]
+fn a_rotation_whose_carry_is_read_twice_stays_in_place() {
+    let mut compiler = compiler("z80");
+    compiler.settings.goal = Goal::Size;
+    one_agrees(&compiler, 684, &tiny());
+}
+
+/// Its functions have frames/// Its functions have frames, and call one another.
 #[test]
 fn a_call_keeps_its_text_and_its_callers_frame_pointer() {
     let Program { module, input } = generate(18, &tiny());

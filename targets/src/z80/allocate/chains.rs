@@ -84,8 +84,11 @@ fn join_at(actions: &mut Vec<Action>, at: usize, uses: &mut [u32]) -> Option<()>
             && !action.form.args.iter().any(Arg::is_memory)
             && !action.form.reads().any(is_made_between)
     };
-    let stands_alone =
-        |first: usize, end: usize| actions[first].flag_in.is_none() && actions[end - 1].flags_out.is_empty();
+    // A carry that is read again after the chain would have to outlive all that the chain moves over.
+    let stands_alone = |first: usize, end: usize| {
+        let last = &actions[end - 1];
+        actions[first].flag_in.is_none() && last.flags_out.is_empty() && last.passing_flags.is_empty()
+    };
     let can_move = actions[moved.clone()].iter().all(is_free)
         && stands_alone(moved.start, moved.end)
         && actions[at].passing_flags.is_empty()

@@ -63,7 +63,8 @@ impl Search<'_> {
                 _ => pops.push(Pop { word: [live(bytes[0]), live(bytes[1])], size: 2 }),
             }
         }
-        let free = Self::whole(self.vacant(&plain) | cell(F));
+        // The prologue has yet to save IX.
+        let free = Self::whole(self.vacant(&plain) & !cell(IX) | cell(F));
         let mut orders: Vec<Vec<usize>> = each(free).map(|holder| vec![holder]).collect();
         let mut states = vec![self.start(plain, contract, &[], &[])];
         for pop in pops.iter().take(4) {
