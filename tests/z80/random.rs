@@ -133,7 +133,7 @@ fn a_rotation_whose_carry_is_read_twice_stays_in_place() {
     one_agrees(&compiler, 684, &tiny());
 }
 
-/// Its functions have frames/// Its functions have frames, and call one another.
+/// Its functions have frames, and call one another.
 #[test]
 fn a_call_keeps_its_text_and_its_callers_frame_pointer() {
     let Program { module, input } = generate(18, &tiny());
