@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use flagmir::Compiler;
 use flagmir::frontends::llvm::Driver;
-use flagmir::{Compiler, Linkage};
 use flagmir_testkit::gmp::address_in;
 use flagmir_testkit::limbs::{Entry, Kernel, entry};
 use flagmir_testkit::outside::{root, run};
@@ -45,12 +45,7 @@ pub fn spellings(flagmir: &Compiler, stem: &str) -> Vec<Spelling> {
         let module = Driver::new(flagmir.target().name(), flagmir.target().cpu())
             .read(&source, &[])
             .expect("the source is valid");
-        let public = module
-            .functions
-            .iter()
-            .map(|f| &module.symbols[f.symbol])
-            .filter(|symbol| symbol.linkage == Linkage::Public);
-        let names: Vec<String> = public.map(|symbol| symbol.name().to_owned()).collect();
+        let names = flagmir_testkit::limbs::public_functions(&module);
         let mut panics = flagmir::Imports::new();
         for (_, symbol) in module.symbols.iter().filter(|(_, symbol)| symbol.name().contains("4core")) {
             panics.define(symbol.name(), std::process::abort as *const ());

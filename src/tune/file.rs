@@ -34,7 +34,7 @@ impl Tunings {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        let file: Value = serde_json::from_str(&crate::mir::text::plain(text)).map_err(|error| {
             Error::new("this is not JSON").at(Place::new(error.line() as u32, error.column() as u32))
         })?;
         let Some(version) = file["flagmir_tuning"].as_u64() else { bail!("this is not a file from `flagmir tune`") };

@@ -152,3 +152,9 @@ impl SlotArea {
         }
     }
 }
+
+/// The instruction that makes every flag that a branch reads, if one does.
+pub(crate) fn sole_producer(f: &Function, branch: Inst) -> Option<Inst> {
+    let flags = &f[branch].args;
+    f.producer(flags[0]).filter(|&first| flags.iter().all(|&flag| f.producer(flag) == Some(first)))
+}

@@ -140,3 +140,12 @@ impl Limbs {
         (0..count).map(|_| next()).collect()
     }
 }
+
+/// The names of the public functions that a module defines.
+pub fn public_functions(module: &flagmir_mir::Module) -> Vec<String> {
+    let symbols = module.functions.iter().map(|f| &module.symbols[f.symbol]);
+    symbols
+        .filter(|symbol| symbol.linkage == flagmir_mir::Linkage::Public)
+        .map(|symbol| symbol.name().to_owned())
+        .collect()
+}

@@ -14,6 +14,8 @@ mod kernels;
 mod model;
 mod random;
 mod schedule;
+#[path = "../shared/stages.rs"]
+mod stages;
 mod tools;
 mod vectors;
 

@@ -4,6 +4,7 @@ use flagmir::{Compiler, Goal, Timing};
 use flagmir_testkit::random::{Config, check};
 
 use crate::emulator::Emulator;
+use crate::stages::reread_after;
 use crate::{APPLE, LINUX, compiler};
 
 fn agrees(emulator: &mut Emulator, compiler: &Compiler, config: &Config, cases: u32) {
@@ -62,14 +63,9 @@ fn through_the_text_of_every_stage() {
     let (names, mut stage) = (whole.pipeline.names(), 0);
     let names = &names[names.iter().position(|&name| name == "select").unwrap()..];
     for (config, cases) in [(Config::carries(), 60), (Config::native(), 30)] {
-        check(&config, cases, |mut module, buffer| {
-            let mut partial = whole.clone();
+        check(&config, cases, |module, buffer| {
             stage += 1;
-            partial.pipeline.stop_after(names[stage % names.len()])?;
-            partial.run(&mut module)?;
-            let text = module.to_string();
-            let again = flagmir::parse(&text)?;
-            assert_eq!(again.to_string(), text);
+            let again = reread_after(&whole, names[stage % names.len()], module)?;
             emulator.run(&whole, again, buffer)
         });
     }

@@ -1,7 +1,7 @@
 //! The kernels and spellings in bench-kernels/ agree with GMP, and keep their carries in flags.
 
 use flagmir::frontends::llvm::Driver;
-use flagmir::{Compiler, Imports, Jit, Linkage, Module, Report};
+use flagmir::{Compiler, Imports, Jit, Module, Report};
 use flagmir_testkit::limbs::{Kernel, entry};
 use flagmir_testkit::outside::root;
 
@@ -59,12 +59,7 @@ fn every_spelling_agrees_with_gmp_and_keeps_its_carries_in_flags() {
         for file in ["spellings.c", "spellings.rs"] {
             let driver = Driver::new(compiler.target().name(), compiler.target().cpu());
             let module = driver.read(&root().join("bench-kernels/spellings").join(file), &[]).unwrap();
-            let public = module
-                .functions
-                .iter()
-                .map(|f| &module.symbols[f.symbol])
-                .filter(|symbol| symbol.linkage == Linkage::Public);
-            let names: Vec<String> = public.map(|symbol| symbol.name().to_owned()).collect();
+            let names = flagmir_testkit::limbs::public_functions(&module);
             assert!(names.len() >= 9);
             let (jit, report) = compile(&compiler, module);
             for name in names {

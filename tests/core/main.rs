@@ -6,6 +6,8 @@ mod kernels;
 mod look_alikes;
 mod machine_text;
 mod random;
+#[path = "../shared/stages.rs"]
+mod stages;
 mod trips;
 
 use flagmir::Compiler;

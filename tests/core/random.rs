@@ -3,6 +3,7 @@
 use flagmir::{Compiler, Goal, Module, Result, Timing};
 use flagmir_testkit::random::{Config, ENTRY, check};
 
+use crate::stages::reread_after;
 use crate::{compiler, compilers};
 
 fn run(compiler: &Compiler, module: Module, buffer: &mut [u8]) -> Result<()> {
@@ -82,14 +83,9 @@ fn through_the_text_of_every_stage() {
     let whole = compiler("adx");
     let (names, mut stage) = (whole.pipeline.names(), 0);
     for (config, cases) in [(Config::carries(), 150), (Config::native(), 50)] {
-        check(&config, cases, |mut module, buffer| {
-            let mut partial = whole.clone();
+        check(&config, cases, |module, buffer| {
             stage += 1;
-            partial.pipeline.stop_after(names[stage % names.len()])?;
-            partial.run(&mut module)?;
-            let text = module.to_string();
-            let again = flagmir::parse(&text)?;
-            assert_eq!(again.to_string(), text);
+            let again = reread_after(&whole, names[stage % names.len()], module)?;
             run(&whole, again, buffer)
         });
     }

@@ -5,6 +5,8 @@ mod features;
 mod kernels;
 mod random;
 mod sdcc;
+#[path = "../shared/stages.rs"]
+mod stages;
 
 use flagmir::Compiler;
 

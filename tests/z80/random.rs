@@ -6,6 +6,7 @@ use flagmir::{Compiler, Goal, Module, Result};
 use flagmir_testkit::random::{Config, ENTRY, Program, check, generate, interpret};
 
 use crate::compiler;
+use crate::stages::reread_after;
 
 const BUFFER: u16 = 0x100;
 const ORIGIN: u16 = 0x800;
@@ -92,14 +93,9 @@ fn with_no_optimisation() {
 fn through_the_text_of_every_stage() {
     let whole = compiler("z80");
     let (names, mut stage) = (whole.pipeline.names(), 0);
-    check(&tiny(), 12, |mut module, buffer| {
-        let mut partial = whole.clone();
+    check(&tiny(), 12, |module, buffer| {
         stage += 1;
-        partial.pipeline.stop_after(names[names.len() - 1 - stage % 10])?;
-        partial.run(&mut module)?;
-        let text = module.to_string();
-        let again = flagmir::parse(&text)?;
-        assert_eq!(again.to_string(), text);
+        let again = reread_after(&whole, names[names.len() - 1 - stage % 10], module)?;
         run(&whole, again, buffer)
     });
 }
@@ -141,9 +137,6 @@ fn a_call_keeps_its_text_and_its_callers_frame_pointer() {
     interpret(&module, &mut expected).unwrap();
     let mut whole = compiler("z80");
     whole.settings.reserved_registers = vec!["ix".to_owned()];
-    let (mut partial, mut selected) = (whole.clone(), module);
-    partial.pipeline.stop_after("select").unwrap();
-    partial.run(&mut selected).unwrap();
-    run(&whole, flagmir::parse(&selected.to_string()).unwrap(), &mut actual).unwrap();
+    run(&whole, reread_after(&whole, "select", module).unwrap(), &mut actual).unwrap();
     assert_eq!(actual, expected);
 }

@@ -6,7 +6,7 @@ use flagmir_mir::{Def, Function, Inst, IntCond, Type, Value};
 use super::immediates::truncated;
 use super::registers::{C, Cc};
 use super::table::{Form, Key, Mn};
-use crate::lowering::flag_result;
+use crate::lowering::{flag_result, sole_producer};
 
 pub(super) fn of(f: &Function, inst: Inst) -> Meaning {
     Key::of(f, inst).and_then(|key| known(f, inst, key)).unwrap_or(Meaning::Unknown)
@@ -42,9 +42,9 @@ fn known(f: &Function, inst: Inst, key: Key) -> Option<Meaning> {
 }
 
 fn branch(f: &Function, inst: Inst, cc: Cc) -> Option<Meaning> {
-    let compare = f.producer(f[inst].args[0])?;
+    let compare = sole_producer(f, inst)?;
     let cond = IntCond::ALL.iter().copied().find(|&cond| Cc::after_compare(cond) == cc)?;
-    let key = Key::of(f, compare).filter(|_| f[inst].args.iter().all(|&flag| f.producer(flag) == Some(compare)))?;
+    let key = Key::of(f, compare)?;
     let (a, b) = match (key.mn, key.form) {
         (Mn::Cmp, Form::Rr | Form::Ri) => (f.arg(compare, 0), Some(f.arg(compare, 1))),
         (Mn::Adds | Mn::Subs, _) if matches!(cc, Cc::Eq | Cc::Ne) => (f.result(compare), None),

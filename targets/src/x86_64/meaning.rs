@@ -6,7 +6,7 @@ use flagmir_mir::{Function, Inst, IntCond};
 use super::registers::{CF, Cc, OF};
 use super::table::{Form, Key, Mn, Size};
 use super::{Level, X86};
-use crate::lowering::flag_result;
+use crate::lowering::{flag_result, sole_producer};
 
 pub(super) fn of(x86: &X86, f: &Function, inst: Inst) -> Meaning {
     Key::of(f, inst).and_then(|key| known(x86, f, inst, key)).unwrap_or(Meaning::Unknown)
@@ -51,9 +51,9 @@ fn known(x86: &X86, f: &Function, inst: Inst, key: Key) -> Option<Meaning> {
 }
 
 fn branch(f: &Function, inst: Inst, cc: Cc) -> Option<Meaning> {
-    let compare = f.producer(f[inst].args[0])?;
+    let compare = sole_producer(f, inst)?;
     let cond = IntCond::ALL.iter().copied().find(|&cond| Cc::after_compare(cond) == cc)?;
-    let key = Key::of(f, compare).filter(|_| f[inst].args.iter().all(|&flag| f.producer(flag) == Some(compare)))?;
+    let key = Key::of(f, compare)?;
     let (a, b) = match (key.mn, key.form) {
         (Mn::Cmp, Form::Rr | Form::Ri) => (f.arg(compare, 0), Some(f.arg(compare, 1))),
         (Mn::Test, Form::Rr) if f.arg(compare, 0) == f.arg(compare, 1) => (f.arg(compare, 0), None),
