@@ -9,7 +9,8 @@ use cranelift_isle::files::Files;
 use cranelift_isle::lexer::Lexer;
 
 const RULES: &str = "src/portable/simplify/rules";
-const TOPICS: [&str; 8] = ["prelude", "arithmetic", "bits", "shifts", "conversions", "compares", "selects", "carries"];
+const TOPICS: [&str; 9] =
+    ["prelude", "words", "arithmetic", "bits", "shifts", "conversions", "compares", "selects", "carries"];
 
 fn main() {
     println!("cargo::rerun-if-changed={RULES}");

@@ -48,6 +48,7 @@ pub fn standard_pipeline() -> Pipeline {
         Pass::function("branch-selects", Portable, narrow::branch_on_selects),
         Pass::function("expand", Portable, legalise::expand).required(),
         Pass::function("select", Portable, machine::select).entering(Machine),
+        Pass::function("replace-loops", Machine, machine::replace_loops),
         Pass::function("close-loops", Machine, machine::close_loops),
         Pass::function("dual-chains", Machine, machine::dual_chains),
         Pass::function("schedule", Machine, machine::schedule),

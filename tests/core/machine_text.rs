@@ -192,3 +192,13 @@ fn the_checker_catches_a_pass_that_plants_a_clobber_anywhere_in_a_chain() {
     }
     assert_eq!(caught, 23);
 }
+
+#[test]
+fn no_row_hides_a_portable_operation_that_machine_code_keeps() {
+    for (name, cpu) in [("x86_64", "avx512"), ("aarch64", "baseline"), ("z80", "z80")] {
+        let target = flagmir::find_target(name, Some(cpu)).unwrap();
+        for kept in ["call", "return", "jump", "barrier", "trap", "branch", "switch"] {
+            assert!(target.machine().unwrap().table().opcode_named(kept).is_none(), "{name} has a row `{kept}`");
+        }
+    }
+}

@@ -10,14 +10,11 @@ use flagmir_testkit::random::Dice;
 const OPERANDS: u16 = 0x100;
 const ORIGIN: u16 = 0x800;
 
-/// The T-states that `@f(ptr)` takes for various contents of its buffer; none if it is refused.
+/// The T-states that `@f(ptr)` takes for various contents of its buffer.
 fn times(text: &str, timing: Timing) -> BTreeSet<u64> {
     let (mut compiler, mut module) = (Compiler::new("z80", None).unwrap(), flagmir::parse(text).unwrap());
     compiler.settings.timing = Some(timing);
-    if let Err(error) = compiler.run(&mut module) {
-        assert!(error.message().contains("cannot run in constant time") && error.place().is_known(), "{error}");
-        return BTreeSet::new();
-    }
+    compiler.run(&mut module).unwrap();
     let image = Image::link(&module, ORIGIN.into(), &|_| None).unwrap();
     let time = |bytes: Vec<u8>| {
         let mut emulator = Emulator::new();
@@ -29,12 +26,18 @@ fn times(text: &str, timing: Timing) -> BTreeSet<u64> {
 }
 
 /// Each makes `%r` of type `T` from `%a` and `%b`.
-const OPERATIONS: [&str; 16] = [
+const OPERATIONS: [&str; 22] = [
     "%r = add T %a, %b",
     "%r = sub T %a, %b",
     "%r = mul T %a, %b",
     "%r = mul T %a, 45",
     "%l, %r = umulw T %a, %b",
+    "%d = or T %b, 1\n%r = udiv T %a, %d",
+    "%d = and T %b, 127\n%e = or T %d, 2\n%r = srem T %a, %e",
+    "%r = udiv T %a, 10",
+    "%r = urem T %a, 7",
+    "%r = lshr T %a, %b",
+    "%r = ctz T %a",
     "%r = shl T %a, %b",
     "%r = ashr T %a, %b",
     "%r = rotr T %a, %b",
@@ -89,11 +92,8 @@ fn do_not_depend_on_secrets() {
     };
     let loops = ["%t = add i16 %a, %b", "%t = mul i16 %a, %factor", "%u = mul i16 %a, %factor\n%t = add i16 %u, %b"]
         .map(over_limbs);
-    let texts: Vec<String> = ["i8", "i16", "i32"].into_iter().flat_map(alone).chain(loops).collect();
+    let texts: Vec<String> = ["i8", "i16", "i32", "i64"].into_iter().flat_map(alone).chain(loops).collect();
     let varying = |timing| texts.iter().filter(|text| times(text, timing).len() > 1).cloned().collect::<Vec<_>>();
     assert_eq!(varying(Timing::Constant).join("\n"), "");
-    let compiled = texts.iter().filter(|text| !times(text, Timing::Constant).is_empty()).count();
-    println!("{compiled} of {} functions were compiled, and the rest refused", texts.len());
-    assert!(compiled >= 12);
     assert!(!varying(Timing::Variable).is_empty(), "the emulator must be able to tell");
 }

@@ -242,7 +242,6 @@ fn a_select_is_a_branch_unless_time_must_be_constant() {
     let branches = |code: &Compiled| ["jr", "jp", "ret c", "ret nc"].iter().map(|jump| code.count(jump)).sum::<usize>();
     assert!(branches(&branching) > 0 && branches(&masked) == 0, "{}", masked.assembly);
     assert_eq!([branching.word(0, 5, 9), branching.word(0, 9, 5), masked.word(0, 5, 9), masked.word(0, 9, 5)], [5; 4]);
-    assert!(error_of(&constant, &binary("mul"), Format::Assembly).contains("constant time"));
 }
 
 #[test]

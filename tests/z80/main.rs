@@ -5,6 +5,7 @@ mod features;
 mod kernels;
 mod random;
 mod sdcc;
+mod searches;
 #[path = "../shared/stages.rs"]
 mod stages;
 

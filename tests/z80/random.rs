@@ -2,7 +2,7 @@
 
 use flagmir::jit::z80::Emulator;
 use flagmir::targets::z80::Image;
-use flagmir::{Compiler, Goal, Module, Result};
+use flagmir::{Compiler, Goal, Module, Result, Timing};
 use flagmir_testkit::random::{Config, ENTRY, Program, check, generate, interpret};
 
 use crate::compiler;
@@ -61,6 +61,13 @@ fn for_size() {
     let mut compiler = compiler("z80");
     compiler.settings.goal = Goal::Size;
     agrees(&compiler, &tiny(), 20);
+}
+
+#[test]
+fn in_constant_time() {
+    let mut compiler = compiler("z80");
+    compiler.settings.timing = Some(Timing::Constant);
+    agrees(&compiler, &tiny(), 25);
 }
 
 #[test]

@@ -420,7 +420,7 @@ impl<'a> Induction<'a> {
     }
 
     /// A value of the machine phase may have any type of its register's class.
-    fn as_integer(&self, out: &mut Sequence, value: Option<Value>, ty: Type) -> Value {
+    pub fn as_integer(&self, out: &mut Sequence, value: Option<Value>, ty: Type) -> Value {
         let integer = Type::Int(ty.bits(self.pointer_bits));
         match value {
             None => out.int(integer, 0),

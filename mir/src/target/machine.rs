@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Class, Code, Conduct, Opcode, Reg, RegSet, Row, Selection, Table, Unit, Units};
+use crate::analysis::Flow;
 use crate::{Block, Function, Inst, InstData, IntCond, Result, Sequence, Signature, Symbols, Type, Value};
 
 /// What a machine instruction does, as far as shared passes care.
@@ -98,6 +99,11 @@ pub trait Machine: Send + Sync {
 
     /// Whether the instruction hides a branch on its operands, so that constant time rules it out.
     fn hides_a_branch(&self, _opcode: Opcode) -> bool {
+        false
+    }
+
+    /// Has single instructions do the work of whole loops, and says whether any did. It may write portable code.
+    fn replace_loops(&self, _f: &mut Function, _flow: &Flow) -> bool {
         false
     }
 

@@ -5,7 +5,7 @@
 
 use cranelift_entity::EntityRef;
 
-use super::Machine;
+use super::{Machine, Timing};
 use crate::analysis::{Flow, Homes, UseCounts};
 use crate::{Block, Effects, Function, Inst, Op, Result, Sequence, Symbols, Value};
 
@@ -15,6 +15,7 @@ pub struct Selection<'a> {
     pub symbols: &'a mut Symbols,
     pub flow: &'a Flow,
     pub block: Block,
+    pub timing: Timing,
     uses: UseCounts,
     homes: Homes,
     needed: Vec<bool>,
@@ -28,7 +29,13 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     /// Selects every portable instruction, and leaves machine instructions as they are.
-    pub fn run(f: &'a mut Function, flow: &'a Flow, symbols: &'a mut Symbols, machine: &dyn Machine) -> Result<()> {
+    pub fn run(
+        f: &'a mut Function,
+        flow: &'a Flow,
+        symbols: &'a mut Symbols,
+        machine: &dyn Machine,
+        timing: Timing,
+    ) -> Result<()> {
         let (uses, homes, needed) = (UseCounts::new(f), Homes::new(f), vec![false; f.value_count()]);
         let (block, out) = (f.entry(), Sequence::new(f, Default::default()));
         let mut selection = Self {
@@ -36,6 +43,7 @@ impl<'a> Selection<'a> {
             symbols,
             flow,
             block,
+            timing,
             uses,
             homes,
             needed,

@@ -22,8 +22,9 @@ use crate::{Context, Goal};
 pub fn select(f: &mut Function, cx: &mut Context) -> Result<()> {
     let (flow, machine) = (cx.ordered_flow(f), cx.machine());
     f.is_small |= cx.settings.goal == Goal::Size;
-    Selection::run(f, &flow, cx.symbols, machine)?;
-    if cx.timing() == Timing::Constant {
+    let timing = cx.timing();
+    Selection::run(f, &flow, cx.symbols, machine, timing)?;
+    if timing == Timing::Constant {
         for inst in f.all_insts() {
             let Op::Machine(opcode) = f[inst].op else { continue };
             let name = || machine.row(opcode).name.concat();
@@ -32,6 +33,19 @@ pub fn select(f: &mut Function, cx: &mut Context) -> Result<()> {
     }
     f.apply_replacements();
     f.split_critical_edges();
+    Ok(())
+}
+
+/// Lets the target replace loops by its block instructions.
+pub fn replace_loops(f: &mut Function, cx: &mut Context) -> Result<()> {
+    let (machine, flow) = (cx.machine(), cx.flow(f));
+    if flow.has_loops() && machine.replace_loops(f, &flow) {
+        let flow = cx.ordered_flow(f);
+        f.remove_redundant_params(&flow);
+        f.apply_replacements();
+        select(f, cx)?;
+        f.remove_dead_code(Some(machine));
+    }
     Ok(())
 }
 

@@ -7,3 +7,4 @@ mod random;
 mod reroll;
 mod rules;
 mod support;
+mod words;

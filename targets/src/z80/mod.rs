@@ -9,6 +9,7 @@ mod output;
 mod peephole;
 mod registers;
 mod routines;
+mod searches;
 mod select;
 mod step;
 mod table;
@@ -17,6 +18,7 @@ mod tests;
 
 use std::sync::Arc;
 
+use flagmir_mir::analysis::Flow;
 use flagmir_mir::target::{
     Class, Code, Conventions, Format, Machine, Meaning, Opcode, RegSet, Selection, Table, Target, Timing, Traits, Unit,
     Units,
@@ -151,13 +153,16 @@ impl Machine for Z80 {
         meaning::of(f, inst).unwrap_or(Meaning::Unknown)
     }
 
+    /// Under constant timing, the comparisons that branch inside are selected only for branches.
     fn hides_a_branch(&self, opcode: Opcode) -> bool {
         use Key::*;
         let key = Key::of(opcode).0;
-        // The allocator's recipes for these may branch too.
-        matches!(key, LessSigned | LessSignedWord)
-            || !matches!(key, TestWord | Copy | Move | MoveUp | Fill | FillOn | Trap | JpHl | TailCall)
-                && ["jr ", "jp ", "call @mul", "call @div"].iter().any(|jump| key.facts().text.contains(jump))
+        !matches!(key, TestWord | Copy | Move | MoveUp | Fill | FillOn | Trap | JpHl | TailCall)
+            && ["jr ", "jp ", "call @mul", "call @div"].iter().any(|jump| key.facts().text.contains(jump))
+    }
+
+    fn replace_loops(&self, f: &mut Function, flow: &Flow) -> bool {
+        searches::replace_loops(f, flow, self)
     }
 
     fn carry_units(&self) -> &[Unit] {

@@ -80,6 +80,15 @@ const ROUTINES: &[(&str, &str, Option<&str>)] = &[
              1: djnz 2b; ld b,a; ret",
         ),
     ),
+    // HL = L × E + H. Each bit of L becomes a mask for E.
+    ("steady_mul", concat!("rr l;", eight_times!("sbc a,a; and a,e; add a,h; rra; ld h,a; rr l;"), "ret"), None),
+    // As `div16`. A borrow becomes a mask for the divisor that is added back.
+    (
+        "steady_div",
+        "ld hl,0; ld a,16; 1: rl c; rl b; adc hl,hl; sbc hl,de; push de; push af; sbc a,a; and a,e; ld e,a; pop af;\
+         push af; sbc a,a; and a,d; ld d,a; add hl,de; pop af; pop de; ccf; dec a; jr nz,1b; rl c; rl b; ret",
+        None,
+    ),
     // As LDIR, which takes 21 T-states a byte where LDI takes 16. The odd bytes go first.
     (
         "copy",

@@ -107,7 +107,7 @@ instructions! {
     Ret "ret" "=" "------" 1 10 "ret";
     JpHl "jp.hl" "=x" "------" 1 4 "jp ($0)";
     TailCall "jp" "=s" "------" 3 10 "jp $0";
-    Trap "trap" "=" "------" 4 8 "di; 1: halt; jr 1b";
+    Trap "halt" "=" "------" 4 8 "di; 1: halt; jr 1b";
     Jz "jz" "=" "------z" 2 10 "z";
     Jnz "jnz" "=" "------z" 2 10 "nz";
     Jc "jc" "=" "------c" 2 10 "c";
@@ -137,6 +137,11 @@ instructions! {
     /// The quotient, then the remainder.
     DivByte "div" "d,a=d,e!b" "??????" 3 300 "call @div8";
     DivWord "div.w" "bc,hl=bc,de!a" "??????" 3 800 "call @div16";
+    /// As `MulAdd` and `DivWord`, in a time that does not depend on the operands.
+    SteadyMulAdd "muladd.steady" "l,h=l,e,h!a" "??????" 3 259 "call @steady_mul";
+    SteadyDiv "div.steady" "bc,hl=bc,de!a" "??????" 3 2900 "call @steady_div";
+    /// Gives the address after the first byte that equals A, or else after the last. A count of zero stands for 65,536.
+    Cpir "cpir" "hl=hl,a,bc!bc" "????1-" 2 200 "cpir";
     /// The count is not zero.
     Ldir "ldir" "hl,de=hl,de,bc!bc" "--0?0-" 2 200 "ldir";
     /// Copies upwards, a byte at a time. The count is not zero.
@@ -256,7 +261,7 @@ fn effects(key: Key) -> Effects {
         Ret | JpHl | TailCall | Trap | Jz | Jnz | Jc | Jnc => Effects::Terminates,
         Call | CallHl | CallBc | Push | Pop | PopAf | ExTop | Exx | IncSp | DecSp | SetSp => Effects::Unknown,
         Store | StoreWord | Ldir | Copy | Move | MoveUp | Fill | FillOn => Effects::Writes,
-        LoadWord => Effects::Reads,
+        LoadWord | Cpir => Effects::Reads,
         _ => Effects::Pure,
     }
 }

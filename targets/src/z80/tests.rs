@@ -156,7 +156,7 @@ fn flags_registers_sizes_and_times_are_as_the_table_says() {
                 before[0] = if step.key == Key::Store { before[0] } else { before[0] % 50 + 1 };
             }
             let (after, time) = bus.run(listing.size, before);
-            let is_straight = !["jr ", "jp ", "call", "ldir"].iter().any(|jump| facts.text.contains(jump));
+            let is_straight = !["jr ", "jp ", "call", "ldir", "cpir"].iter().any(|jump| facts.text.contains(jump));
             assert!(!is_straight || time == step.cost().1, "{step:?} takes {time} T-states");
             let byte = |pairs: [u16; 6], cell: usize| pairs[cell / 2].to_be_bytes()[cell % 2];
             each((GENERAL | INDEX) & !step.written())
@@ -250,12 +250,13 @@ fn products_and_quotients_are_right() {
             );
             let after = run(Key::MulAdd, &[C.into(), E.into()], [a, b, 0, a >> 8]);
             assert_eq!(after[5] & 0xff00 | after[0] & 255, x * y + (a >> 8), "{x} * {y}");
+            assert_eq!(run(Key::SteadyMulAdd, &[], [77, b, a, 77])[2], x * y + (a >> 8), "{x} * {y}");
             if y != 0 {
                 let after = run(Key::DivByte, &[], [77, x << 8 | y, 0, 77]);
                 assert_eq!([after[1] >> 8, after[5] >> 8], [x / y, x % y], "{x} / {y}");
             }
-            if b != 0 {
-                let after = run(Key::DivWord, &[], [a, b, 77, 77]);
+            for key in [Key::DivWord, Key::SteadyDiv].into_iter().filter(|_| b != 0) {
+                let after = run(key, &[], [a, b, 77, 77]);
                 assert_eq!([after[0], after[2]], [a / b, a % b], "{a} / {b}");
             }
         }

@@ -19,6 +19,7 @@ mod constant_data;
 mod rewrite;
 mod sweep;
 mod terms;
+mod words;
 
 use flagmir_mir::analysis::UseCounts;
 use flagmir_mir::target::Target;

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::constant_data::constant_load;
 use super::terms::{self, Node};
+use super::words::{RecentLoads, Source};
 use crate::Context;
 
 /// How deeply rules may rewrite what other rules have built.
@@ -76,6 +77,7 @@ pub struct Rewriter<'a> {
     pub(super) pointer_bits: u16,
     /// Whether any instruction with two results remains.
     pub(super) has_pairs: bool,
+    pub(super) recent_loads: RecentLoads,
     target: &'a dyn Target,
     symbols: &'a Symbols,
     /// Hash chains through `available`.
@@ -107,6 +109,7 @@ impl<'a> Rewriter<'a> {
             pointer_bits: cx.traits().pointer_bits,
             ranges: Ranges::default(),
             has_pairs: false,
+            recent_loads: RecentLoads::default(),
             target: cx.target,
             symbols: cx.symbols,
             buckets: vec![u32::MAX; (2 * count).next_power_of_two()],
@@ -126,6 +129,7 @@ impl<'a> Rewriter<'a> {
     pub(super) fn visit_block(&mut self, block: Block) {
         let mut old = std::mem::take(&mut self.f[block].insts);
         self.block = block;
+        self.recent_loads.clear();
         self.out.reserve(old.len());
         for inst in old.drain(..) {
             self.visit(inst);
@@ -182,7 +186,16 @@ impl<'a> Rewriter<'a> {
             Op::MemCopy | Op::MemMove if f.arg(inst, 0) == f.arg(inst, 1) && !f[inst].volatile => return,
             _ => {}
         }
+        self.recent_loads.pass(self.f, inst);
         self.out.push(inst);
+    }
+
+    /// A load that a rule asks for.
+    pub(super) fn make_load(&mut self, ty: Type, Source { base, offset }: Source) -> Value {
+        let inst = self.f.add_inst(InstData { place: self.place, offset, ..InstData::new(Op::Load, &[base]) }, &[ty]);
+        self.recent_loads.pass(self.f, inst);
+        self.out.push(inst);
+        self.f.result(inst)
     }
 
     /// The value of an operation that a rule asks for.

@@ -4,6 +4,7 @@ use flagmir_mir::analysis::ranges::Known;
 use flagmir_mir::{Def, IntCond, Op, Type, Value};
 
 use super::rewrite::{Expression, Rewriter};
+use super::words::{Source, Word};
 
 #[allow(clippy::all, dead_code, irrefutable_let_patterns, non_snake_case, unreachable_code, unreachable_patterns)]
 #[allow(unused)]
@@ -112,6 +113,18 @@ impl generated::Context for Rewriter<'_> {
 
     fn bitwise(&mut self, op: &Op) -> Option<()> {
         when(matches!(op, Op::And | Op::Or | Op::Xor))
+    }
+
+    fn joining(&mut self, op: &Op) -> Option<()> {
+        when(matches!(op, Op::Add | Op::Or | Op::Xor))
+    }
+
+    fn word_of(&mut self, x: Value, y: Value) -> Option<Word> {
+        self.recent_loads.word_of(self.f, x, y)
+    }
+
+    fn load(&mut self, ty: Type, source: Source) -> Value {
+        self.make_load(ty, source)
     }
 
     fn shift(&mut self, op: &Op) -> Option<()> {

@@ -159,6 +159,7 @@ fn allocate_function(f: &mut Function, callees: &mut Callees, free: Cells) -> Re
     f.split_critical_edges();
     f.lay_out_in_order(&Flow::new(f));
     block_moves::replace_loops(f);
+    tidy::join_steps(f);
     let flow = Flow::new(f);
     f.lay_out_in_order(&flow);
     let was_fixed = callees.contracts.contains_key(&f.symbol);

@@ -4,12 +4,13 @@
 use cranelift_entity::EntitySet;
 use flagmir_mir::analysis::UseCounts;
 use flagmir_mir::target::Units;
-use flagmir_mir::{Effects, Function, Value};
+use flagmir_mir::{Effects, Function, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::chains;
 use super::program::{Action, Arg, Byte, Form, Program, Role};
 use crate::z80::registers::{CF, ZF};
+use crate::z80::step::key_of;
 use crate::z80::table::Key;
 
 /// How far a search for a neighbour looks.
@@ -43,11 +44,30 @@ pub fn tidy(f: &mut Function, program: &mut Program) {
     }
 }
 
+/// A step from a step that nothing else uses starts where that one did.
+pub fn join_steps(f: &mut Function) {
+    let uses = UseCounts::new(f);
+    let is_step = |f: &Function, inst| key_of(f, inst).is_some_and(|(key, _)| key == Key::Step);
+    for block in f.layout.clone() {
+        for inst in f[block].insts.clone().into_iter().filter(|&inst| is_step(f, inst)).collect::<Vec<_>>() {
+            let [between, second] = f.args(inst);
+            let Some(earlier) = f.producer(between).filter(|&earlier| is_step(f, earlier)) else { continue };
+            let [from, first] = f.args(earlier);
+            let [first, second] = [first, second].map(|by| f.signed(by).unwrap_or(0) as i16 as i128);
+            if uses.of(between) == 1 && first * second < 0 {
+                f[inst].args = [from, f.constant(Type::I16, first + second)][..].into();
+            }
+        }
+    }
+}
+
 /// Whether the action may change memory, or must stay on its side of every access.
 fn writes_memory(action: &Action) -> bool {
     let in_place = action.form.key.facts().works_in_place() && action.form.args.first().is_some_and(Arg::is_memory);
     match action.form.role {
-        Role::Plain => action.volatile || in_place || !action.form.key.facts().effects.only_reads(),
+        Role::Plain => {
+            action.volatile || in_place || action.form.key == Key::Cpir || !action.form.key.facts().effects.only_reads()
+        }
         _ => true,
     }
 }
@@ -63,7 +83,7 @@ fn share_results(program: &mut Program) {
                 *byte = same.get(byte).copied().unwrap_or(*byte);
             }
             let form = &action.form;
-            if form.is(Key::DivByte) || form.is(Key::DivWord) {
+            if [Key::DivByte, Key::DivWord, Key::SteadyDiv].into_iter().any(|key| form.is(key)) {
                 match divisions.iter().rev().take(WINDOW).find(|earlier| earlier.args == form.args) {
                     Some(earlier) => same.extend(form.defines().zip(earlier.defines())),
                     None => divisions.push(form.clone()),

@@ -36,7 +36,7 @@ impl Selector<'_, '_> {
         self.pair_of(key, args, [ty, Type::Flag(CF)])
     }
 
-    fn pair_of(&mut self, key: Key, args: &[Value], types: [Type; 2]) -> (Value, Value) {
+    pub(super) fn pair_of(&mut self, key: Key, args: &[Value], types: [Type; 2]) -> (Value, Value) {
         let inst = self.s.out.emit(instruction(key, args), &types);
         (self.f()[inst].results[0], self.f()[inst].results[1])
     }
@@ -102,6 +102,9 @@ impl Selector<'_, '_> {
         if let Some(constant) = self.constant(b) {
             return self.add_constant(a, (constant as i16).wrapping_neg(), ty);
         }
+        if self.known(b).max == 0 {
+            return a;
+        }
         if let Some(bit) = self.extended_bit(b, Op::ZExt) {
             return self.with_bit(true, a, bit, ty);
         }
@@ -136,12 +139,17 @@ impl Selector<'_, '_> {
         let bytes = (0..terms.len()).filter(|&at| self.fits_a_byte(terms[at]));
         let at = bytes.max_by_key(|&at| matches!(self.f().def(source(terms[at])), Def::Param(_)))?;
         let operands = [x, y, terms.remove(at)].map(|value| self.half(value, 0));
-        let (low, high) = self.pair_of(Key::MulAdd, &operands, [Type::I8; 2]);
+        let (low, high) = self.multiply_bytes(operands);
         let product = self.join(&[low, high]);
         Some(terms.into_iter().fold(product, |sum, term| {
             let term = self.trimmed(term);
             self.make(Key::AddWord, &[sum, term])
         }))
+    }
+
+    /// The low and the high byte of `x × y + addend`.
+    pub(super) fn multiply_bytes(&mut self, operands: [Value; 3]) -> (Value, Value) {
+        self.pair_of(if self.is_steady() { Key::SteadyMulAdd } else { Key::MulAdd }, &operands, [Type::I8; 2])
     }
 
     pub(super) fn multiply(&mut self, mut a: Value, mut b: Value, ty: Type) -> Value {
@@ -150,6 +158,10 @@ impl Selector<'_, '_> {
         }
         if let Some(product) = self.constant(b).and_then(|factor| self.multiply_by_constant(a, factor, ty)) {
             return product;
+        }
+        if self.is_steady() {
+            let bytes = self.product_by_bytes(a, b, 1 + usize::from(is_word(ty)));
+            return self.join(&bytes);
         }
         let ([low_a, low_b], zero) = ([a, b].map(|value| self.half(value, 0)), self.byte(0));
         match (is_word(ty), self.f().is_small) {
@@ -160,7 +172,7 @@ impl Selector<'_, '_> {
                 self.half(product, 0)
             }
             (true, false) if self.fits_a_byte(a) && self.fits_a_byte(b) => {
-                let (low, high) = self.pair_of(Key::MulAdd, &[low_a, low_b, zero], [Type::I8; 2]);
+                let (low, high) = self.multiply_bytes([low_a, low_b, zero]);
                 self.join(&[low, high])
             }
             (true, false) if self.fits_a_byte(b) => self.make(Key::MulWordByte, &[low_b, a]),
@@ -193,13 +205,23 @@ impl Selector<'_, '_> {
 
     pub(super) fn multiply_wide(&mut self, inst: Inst) -> Value {
         let ([a, b], high_result) = (self.f().args(inst), self.f()[inst].results[1]);
-        let (low, high) = self.pair_of(Key::MulWide, &[a, b], [Type::I16; 2]);
+        let (low, high) = if self.is_steady() {
+            let bytes = self.product_by_bytes(a, b, 4);
+            (self.join(&bytes[..2]), self.join(&bytes[2..]))
+        } else {
+            self.pair_of(Key::MulWide, &[a, b], [Type::I16; 2])
+        };
         self.s.out.f.replace(high_result, high);
         low
     }
 
     pub(super) fn divide(&mut self, op: Op, a: Value, b: Value, ty: Type) -> Value {
         let pick = |(quotient, remainder)| if op == Op::UDiv { quotient } else { remainder };
+        if self.is_steady() {
+            let words = [a, b].map(|value| if is_word(ty) { value } else { self.extend(value, Type::I16, false) });
+            let result = pick(self.pair_of(Key::SteadyDiv, &words, [Type::I16; 2]));
+            return if is_word(ty) { result } else { self.half(result, 0) };
+        }
         if !self.fits_a_byte(a) || !self.fits_a_byte(b) {
             return pick(self.pair_of(Key::DivWord, &[a, b], [Type::I16; 2]));
         }

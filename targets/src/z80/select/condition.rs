@@ -47,7 +47,7 @@ impl Selector<'_, '_> {
     }
 
     /// Whether a bit is set.
-    fn test_bit(&mut self, value: Value, bit: u32, in_carry: bool) -> Condition {
+    pub(super) fn test_bit(&mut self, value: Value, bit: u32, in_carry: bool) -> Condition {
         let byte = self.half(value, bit / 8);
         match (in_carry, bit % 8) {
             (true, 0) => (self.with_carry(Key::Rrc, &[byte]).1, false),
@@ -108,6 +108,9 @@ impl Selector<'_, '_> {
                 false => self.flag(if is_word { Key::Equal } else { Key::Cp }, &[a, b], false),
             };
             return (flag, cond == IntCond::Ne);
+        }
+        if cond.is_signed() && in_carry && self.is_steady() {
+            (cond, [a, b]) = (cond.unsigned(), [a, b].map(|value| self.with_sign_flipped(value)));
         }
         let mut inverted = matches!(cond.unsigned(), IntCond::Uge | IntCond::Ule);
         if matches!(cond.unsigned(), IntCond::Ugt | IntCond::Ule) {

@@ -6,9 +6,10 @@
 mod arithmetic;
 mod condition;
 mod shifts;
+mod steady;
 
 use flagmir_mir::analysis::ranges::{self, Known};
-use flagmir_mir::target::Selection;
+use flagmir_mir::target::{Selection, Timing};
 use flagmir_mir::{Def, Emit, Function, Inst, InstData, Op, Result, Type, Value, bail};
 
 use super::abi::is_word;
@@ -68,15 +69,7 @@ impl Selector<'_, '_> {
             // Only a loop's count asks for this: the rest have become branches or masks.
             Op::Select => {
                 let (other, carry) = (self.f().arg(inst, 2), self.in_carry(a));
-                let mask = self.make(Key::Mask, &[carry]);
-                let pairs: Vec<_> = self.bytes(b).into_iter().zip(self.bytes(other)).collect();
-                let choose = |(first, second)| {
-                    let difference = self.logic(Op::Xor, first, second);
-                    let change = self.logic(Op::And, difference, mask);
-                    self.logic(Op::Xor, second, change)
-                };
-                let bytes: Vec<Value> = pairs.into_iter().map(choose).collect();
-                self.join(&bytes)
+                self.choose(carry, b, other)
             }
             Op::PtrToInt | Op::IntToPtr | Op::Opaque => a,
             Op::ICmp(cond) => self.compare_to_bit(cond, a, b),
@@ -112,6 +105,10 @@ impl Selector<'_, '_> {
     fn result_of(&mut self, data: InstData, ty: Type) -> Value {
         let inst = self.s.out.emit(data, &[ty]);
         self.f().result(inst)
+    }
+
+    fn is_steady(&self) -> bool {
+        self.s.timing == Timing::Constant
     }
 
     fn byte(&mut self, value: u8) -> Value {

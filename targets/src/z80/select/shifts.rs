@@ -17,7 +17,11 @@ impl Selector<'_, '_> {
         let bytes = self.bytes(value);
         let (length, bits) = (bytes.len(), 8 * bytes.len() as i32);
         let Some(count) = self.constant(count).map(|count| i32::from(count) % bits) else {
-            return self.shift_by(op, value, count);
+            return if self.is_steady() {
+                self.shift_by_masks(op, value, count)
+            } else {
+                self.shift_by(op, value, count)
+            };
         };
         let twice = [&bytes[..], &bytes[..]].concat();
         let shifted = match op {
