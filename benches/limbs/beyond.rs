@@ -4,7 +4,7 @@ use std::process::Command;
 
 use flagmir::Binding::{Free, Number};
 use flagmir::frontends::llvm::Driver;
-use flagmir::{Argument, Compiler, Module, Type};
+use flagmir::{Argument, Compiler, Module, Timing, Type};
 use flagmir_testkit::crates;
 use flagmir_testkit::gmp::address_in;
 use flagmir_testkit::limbs::{Entry, Kernel, Limbs, entry};
@@ -16,11 +16,11 @@ use crate::race::{Workspace, race, repeat};
 use crate::{avx512, compile, print_lengths, print_ratios};
 
 /// The code stays loaded until the process ends.
-fn function(compiler: &Compiler, module: Module, name: &str) -> *const u8 {
+pub fn function(compiler: &Compiler, module: Module, name: &str) -> *const u8 {
     Box::leak(Box::new(compiler.jit(module).expect("it compiles"))).address(name).expect("it is public")
 }
 
-fn read(compiler: &Compiler, path: &std::path::Path) -> Module {
+pub fn read(compiler: &Compiler, path: &std::path::Path) -> Module {
     Driver::new(compiler.target().name(), compiler.target().cpu()).read(path, &[]).expect("the source is valid")
 }
 
@@ -83,6 +83,17 @@ pub fn fused(adx: &Compiler) {
             });
             print_ratios(name, &ratios);
         }
+    }
+}
+
+pub fn variable(_: &Compiler) {
+    let Some(mut compiler) = avx512() else { return };
+    compiler.settings.timing = Some(Timing::Variable);
+    let lengths = [8, 16, 23, 32, 47, 64, 101, 255, 1000];
+    print_lengths("--cpu avx512 --timing variable: speed over GMP's", &lengths);
+    for kernel in Kernel::ALL.into_iter().take(5) {
+        let functions = [compile(&compiler, kernel), kernel.gmp()];
+        print_ratios(kernel.name(), &lengths.map(|n| race(kernel, n, &functions)).map(|cycles| cycles[1] / cycles[0]));
     }
 }
 

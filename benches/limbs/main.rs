@@ -6,6 +6,7 @@ mod beyond;
 mod builder;
 mod chart;
 mod cycles;
+mod others;
 mod peers;
 mod products;
 mod race;
@@ -126,6 +127,8 @@ fn main() {
         ("avx512", in_lanes),
         ("products", products::report),
         ("spellings", spellings),
+        ("others", others::report),
+        ("variable", beyond::variable),
         ("fixed", beyond::fixed_sizes),
         ("fused", beyond::fused),
         ("dispatch", beyond::dispatch),

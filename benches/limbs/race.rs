@@ -42,8 +42,13 @@ pub fn work(kernel: Kernel, n: usize) -> u64 {
 /// Each function's core cycles per limb.
 pub fn race(kernel: Kernel, n: usize, functions: &[Entry]) -> Vec<f64> {
     let mut workspace = Workspace::new();
-    let (arguments, calls) = (workspace.arguments(kernel, n), 30_000 / work(kernel, n) + 2);
+    cycles_each(workspace.arguments(kernel, n), work(kernel, n), functions)
+}
+
+/// Each function's core cycles for one of the `work` steps of a call.
+pub fn cycles_each(arguments: [u64; 5], work: u64, functions: &[Entry]) -> Vec<f64> {
+    let calls = 30_000 / work + 2;
     let mut runs: Vec<_> = functions.iter().map(|&function| move || repeat(function, arguments, calls)).collect();
     let times = best_of(100, &mut runs.iter_mut().map(|run| run as &mut dyn FnMut()).collect::<Vec<_>>());
-    times.iter().map(|time| time.as_secs_f64() / seconds_per_cycle() / (calls * work(kernel, n)) as f64).collect()
+    times.iter().map(|time| time.as_secs_f64() / seconds_per_cycle() / (calls * work) as f64).collect()
 }

@@ -7,6 +7,7 @@ pub mod guarded;
 pub mod limbs;
 pub mod look_alikes;
 pub mod mutation;
+pub mod others;
 pub mod outside;
 pub mod random;
 pub mod timing;

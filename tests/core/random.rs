@@ -1,7 +1,7 @@
 //! Random programs agree between the interpreter and the JIT.
 
 use flagmir::{Compiler, Goal, Module, Result, Timing};
-use flagmir_testkit::random::{Config, ENTRY, check};
+use flagmir_testkit::random::{Config, Dice, ENTRY, check, interpret};
 
 use crate::stages::reread_after;
 use crate::{compiler, compilers};
@@ -88,5 +88,27 @@ fn through_the_text_of_every_stage() {
             let again = reread_after(&whole, names[stage % names.len()], module)?;
             run(&whole, again, buffer)
         });
+    }
+}
+
+#[test]
+fn an_update_in_place_reads_its_overlapping_operand_first() {
+    for (op, distance) in ["add", "sub", "xor"].into_iter().flat_map(|op| (-24..=24).map(move |at| (op, at))) {
+        let text = format!(
+            "public func @{ENTRY}(ptr %p) {{
+                %y = load i192 [%p + {}]
+                %x = load i192 [%p + 24]
+                %z = {op} i192 %x, %y
+                store i192 %z, [%p + 24]
+                return
+            }}",
+            24 + distance
+        );
+        for compiler in compilers() {
+            let (module, mut expected) = (flagmir::parse(&text).unwrap(), Dice(1).bytes(72));
+            let mut actual = expected.clone();
+            interpret(&module, &mut expected).and_then(|_| run(&compiler, module, &mut actual)).unwrap();
+            assert_eq!(actual, expected, "{text}");
+        }
     }
 }

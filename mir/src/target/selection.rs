@@ -22,6 +22,7 @@ pub struct Selection<'a> {
     /// The block's portable code, and the current instruction's position in it.
     old: Vec<Inst>,
     position: usize,
+    /// An instruction, and the later one that has risen to it. That may write memory before the code between them runs.
     deferred: Option<(Inst, Inst)>,
     /// Loads from this position in the block on have no write between them and the current instruction.
     unwritten_from: usize,
@@ -56,7 +57,7 @@ impl<'a> Selection<'a> {
     }
 
     fn select_block(&mut self, block: Block, machine: &dyn Machine) -> Result<()> {
-        self.block = block;
+        (self.block, self.deferred) = (block, None);
         self.old = std::mem::take(&mut self.out.f[block].insts);
         let mut reversed = Vec::with_capacity(2 * self.old.len());
         self.unwritten_from = self.old.len();
@@ -151,6 +152,7 @@ impl<'a> Selection<'a> {
     pub fn foldable_load(&self, value: Value) -> Option<Inst> {
         let f = &*self.out.f;
         let load = self.local_producer(value).filter(|&inst| f[inst].op == Op::Load && !f[inst].volatile)?;
-        (self.has_one_use(value) && self.homes.position(load) >= self.unwritten_from).then_some(load)
+        let is_past_write = self.deferred.is_some_and(|(earlier, _)| self.homes.position(earlier) < self.position);
+        (self.has_one_use(value) && self.homes.position(load) >= self.unwritten_from && !is_past_write).then_some(load)
     }
 }

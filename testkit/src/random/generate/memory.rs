@@ -217,7 +217,12 @@ impl Writer<'_> {
         let area = self.area(self.bytes(ty), true);
         let (pointer, offset) = self.inside(area, self.bytes(ty));
         let mut value = self.expression(ty, 2);
-        if ty.is_int() && self.dice.percent(25) {
+        if ty.is_int() && self.dice.percent(35) {
+            if self.dice.percent(40) {
+                // Often it overlaps in part what is about to be overwritten.
+                let (near, offset) = self.inside(area, self.bytes(ty));
+                value = self.load(ty, near, offset);
+            }
             let (before, op) = (self.load(ty, pointer, offset), self.dice.pick(&[Op::Add, Op::Sub, Op::Xor, Op::Or]));
             value = self.op(op, &[before, value], ty);
         }
