@@ -30,7 +30,8 @@ fn main() {
         }
     }
     let options = CodegenOptions { exclude_global_allow_pragmas: true, ..Default::default() };
-    let code = cranelift_isle::compile::compile(files, &defs, &options).unwrap_or_else(|errors| panic!("{errors:?}"));
+    let code =
+        cranelift_isle::compile::compile(files, &defs, &options).unwrap_or_else(|errors| panic!("{:?}", errors.errors));
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     std::fs::write(out.join("rules.rs"), code).expect("a writable OUT_DIR");
 }

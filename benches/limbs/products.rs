@@ -1,9 +1,12 @@
-//! Products at `--cpu avx512`, beside `mpn_mul`.
+//! Products at `--cpu avx512`, beside `mpn_mul` and `mpn_sqr`.
 
 use flagmir::Compiler;
-use flagmir_testkit::limbs::Kernel;
+use flagmir_testkit::limbs::{Kernel, entry, public_functions};
+use flagmir_testkit::others::OTHERS;
+use flagmir_testkit::outside::root;
 
-use crate::race::race;
+use crate::beyond::{function, read};
+use crate::race::{Workspace, cycles_each, race};
 use crate::{avx512, compile, peers, print_lengths, print_ratios, print_row};
 
 const LENGTHS: [usize; 23] =
@@ -17,6 +20,18 @@ pub fn report(_: &Compiler) {
     print_row("mul flagmir", cycles.iter().map(|pair| pair[0]), "");
     print_row("mul GMP", cycles.iter().map(|pair| pair[1]), "");
     print_ratios("mul ratio", &cycles.map(|pair| pair[1] / pair[0]));
+    let (square, module) = (
+        OTHERS.iter().find(|other| other.name == "sqr").expect("it is one"),
+        read(&compiler, &root().join("bench-kernels/spellings/squares.c")),
+    );
+    let mut workspace = Workspace::new();
+    for name in public_functions(&module) {
+        // SAFETY: the function has mpn_sqr's type.
+        let functions = [unsafe { entry(function(&compiler, module.clone(), &name)) }, square.gmp()];
+        let cycles =
+            LENGTHS.map(|n| cycles_each(square.arguments(workspace.pointers(), n, 0, 1), (n * n) as u64, &functions));
+        print_ratios(&name, &cycles.map(|pair| pair[1] / pair[0]));
+    }
     for spelling in peers::spellings(&compiler, "products") {
         let cycles = LENGTHS.map(|n| race(Kernel::Mul, n, &[spelling.ours, gmp]));
         print_ratios(&spelling.name, &cycles.map(|pair| pair[1] / pair[0]));

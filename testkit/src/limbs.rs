@@ -96,6 +96,8 @@ impl Kernel {
                     let [result, a, b] =
                         [(0, &r), (1, &a), (2, &b)].map(|(at, limbs)| buffers[at].place(limbs, at_end));
                     let result = if case % 4 >= 2 && self != Kernel::Mul { a } else { result };
+                    // One factor may be the other.
+                    let b = if self == Kernel::Mul && case % 4 == 2 { a } else { b };
                     let [p, q, s, t, u] = self.arguments(Operands { r: result, a, b, n, k, m });
                     // SAFETY: the operands have the lengths that GMP documents, and overlap only as it allows.
                     unsafe { (function(p, q, s, t, u), std::slice::from_raw_parts(result, r.len()).to_vec()) }

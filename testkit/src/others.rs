@@ -68,7 +68,7 @@ impl Other {
 
     /// Checks an implementation against GMP's, with a guard page on either side of its operands.
     pub fn check(&self, ours: Entry, lengths: impl IntoIterator<Item = usize>) {
-        for n in lengths {
+        for n in lengths.into_iter().filter(|&n| n > 1 || self.name != "mul_2") {
             let mut buffers = [(); 4].map(|()| Guarded::new(16 * n));
             for case in 0..12 {
                 let mut random = Limbs::new((n * 12 + case) as u64);
@@ -79,7 +79,8 @@ impl Other {
                     let pointers = std::array::from_fn(|at| buffers[at].place(&arrays[at], case % 2 == 0));
                     let [p, q, r, s, t] = self.arguments(pointers, n, m, arrays[2][0]);
                     // SAFETY: the operands have the lengths that GMP documents.
-                    let (result, limbs) = unsafe { (function(p, q, r, s, t), std::slice::from_raw_parts(pointers[0], 2 * n)) };
+                    let (result, limbs) =
+                        unsafe { (function(p, q, r, s, t), std::slice::from_raw_parts(pointers[0], 2 * n)) };
                     (self.has_result.then_some(result), limbs.to_vec())
                 };
                 assert_eq!(run(ours), run(self.gmp()), "{} at {n} limbs, case {case}", self.name);

@@ -3,10 +3,12 @@
 use std::process::Command;
 
 use flagmir::Binding::{Bytes, Free, Number};
+use flagmir::Timing::{Constant, Variable};
 use flagmir::frontends::llvm::Driver;
 use flagmir::tune::{Tunings, tune};
 use flagmir::{Argument, Compiler, Format, Module, Phase, Type, interpret};
 use flagmir_testkit::limbs::{Kernel, Limbs, entry};
+use flagmir_testkit::others::OTHERS;
 use flagmir_testkit::outside::{root, run};
 use flagmir_testkit::random::{Config, ENTRY, check, check_transformation};
 
@@ -81,7 +83,7 @@ fn fused_loops_agree_with_the_source_at_any_overlap() {
             .iter()
             .filter(|remark| remark.message.contains("it is fused"))
             .count();
-        assert_eq!(Some(fused), ["baseline", "adx", "avx512"].iter().position(|&cpu| cpu == compiler.target().cpu()));
+        assert_eq!(fused, usize::from(compiler.target().cpu() != "baseline"));
         let (jit, mut random) = (compiler.jit(source.clone()).unwrap(), Limbs::new(5));
         for case in 0..600 {
             let (name, n) = (["linear", "butterfly"][case % 2], [3, 16, 17, 43, 50][case % 5]);
@@ -111,6 +113,19 @@ fn fused_loops_agree_with_the_source_at_any_overlap() {
                 array(&limbs),
                 Argument::Array(Type::I64, interpreter.memory.bytes(base, 2048).unwrap().to_vec())
             );
+        }
+    }
+}
+
+#[test]
+fn the_rest_of_a_library_agrees_with_gmp() {
+    for (mut compiler, timing) in compilers().into_iter().flat_map(|it| [(it.clone(), Constant), (it, Variable)]) {
+        compiler.settings.timing = Some(timing);
+        let source = root().join("bench-kernels/spellings/others.c");
+        let jit = compiler.jit(Driver::new("x86_64", compiler.target().cpu()).read(&source, &[]).unwrap()).unwrap();
+        for other in OTHERS {
+            // SAFETY: the function takes at most five integers, and `jit` outlives the check.
+            other.check(unsafe { entry(jit.address(other.name).unwrap()) }, (1..=50).chain([64, 129, 300, 513, 600]));
         }
     }
 }

@@ -5,9 +5,11 @@ mod embedding;
 mod kernels;
 mod look_alikes;
 mod machine_text;
+mod multiples;
 mod random;
 #[path = "../shared/stages.rs"]
 mod stages;
+mod streams;
 mod trips;
 
 use flagmir::Compiler;

@@ -5,7 +5,7 @@ mod near_misses;
 
 use flagmir::frontends::llvm::Driver;
 use flagmir::{Compiler, Module};
-use flagmir_testkit::limbs::Kernel;
+use flagmir_testkit::limbs::{Kernel, public_functions};
 use flagmir_testkit::outside::root;
 
 fn compiler() -> Compiler {
@@ -29,6 +29,10 @@ fn sources() -> Vec<(Module, Vec<String>)> {
     spelled.into_iter().chain([mini_gmp, flagmir::parse(&Kernel::Mul.text())]).map(with_names).collect()
 }
 
+fn squares() -> Module {
+    Driver::new("x86_64", "avx512").read(&root().join("bench-kernels/spellings/squares.c"), &[]).unwrap()
+}
+
 /// What the `products` pass says of a function.
 fn remarks(report: &flagmir::Report, name: &str) -> String {
     let own = report.remarks.iter().filter(|remark| remark.pass == "products" && remark.function == name);
@@ -44,6 +48,16 @@ fn every_spelling_is_proved_from_its_first_store() {
             assert_eq!(remarks(&report, &name), "this product calls the product routine", "{name}");
         }
     }
+}
+
+#[test]
+fn every_triangle_is_proved() {
+    let mut module = squares();
+    let (names, report) = (public_functions(&module), compiler().run(&mut module).unwrap());
+    assert_eq!(names.len(), 3);
+    names
+        .iter()
+        .for_each(|name| assert_eq!(remarks(&report, name), "this triangle of a square calls the product routine"));
 }
 
 #[test]

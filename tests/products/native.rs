@@ -1,9 +1,10 @@
 //! The machine code, beside GMP and against guard pages.
 
 use flagmir::{Compiler, Imports, Jit, Linkage, Module};
-use flagmir_testkit::limbs::{Kernel, entry};
+use flagmir_testkit::limbs::{Kernel, entry, public_functions};
+use flagmir_testkit::others::OTHERS;
 
-use crate::{compiler, sources};
+use crate::{compiler, sources, squares};
 
 fn check(compiler: &Compiler, module: Module, names: &[String], lengths: impl Iterator<Item = usize> + Clone) {
     let mut panics = Imports::new();
@@ -25,6 +26,21 @@ fn every_spelling_agrees_with_gmp() {
     for (module, names) in sources() {
         let long = [119, 120, 121, 127, 128, 129, 255, 256, 257, 511, 512, 513, 700, 1024, 1025, 1600];
         check(&compiler(), module, &names, (1..=70).chain(long));
+    }
+}
+
+#[test]
+#[ignore = "it needs AVX-512 IFMA; scripts/test runs it where the host has that"]
+fn every_squaring_agrees_with_gmp() {
+    let (module, square) = (squares(), OTHERS.iter().find(|other| other.name == "sqr").unwrap());
+    for gain in [None, Some(0)] {
+        let mut compiler = compiler();
+        compiler.settings.tuning.karatsuba_gain = gain;
+        let jit = compiler.jit(module.clone()).unwrap();
+        for name in public_functions(&module) {
+            // SAFETY: the function has mpn_sqr's type, and `jit` outlives the check.
+            square.check(unsafe { entry(jit.address(&name).unwrap()) }, (1..=70).chain([239, 240, 241, 511, 512, 513]));
+        }
     }
 }
 

@@ -4,19 +4,23 @@
 use flagmir::mir::interp::Interpreter;
 use flagmir::mir::verify;
 use flagmir::{Compiler, Module};
-use flagmir_testkit::limbs::Limbs;
+use flagmir_testkit::limbs::{Limbs, public_functions};
 use flagmir_testkit::mutation::mutate;
 use flagmir_testkit::random::{Dice, seeds};
 
-use crate::{compiler, remarks, sources};
+use crate::{compiler, remarks, sources, squares};
 
 /// Each product just before the pass, as the first function of its module.
 fn nests() -> Vec<(Module, String)> {
+    nests_of(sources())
+}
+
+fn nests_of(sources: Vec<(Module, Vec<String>)>) -> Vec<(Module, String)> {
     let mut before = compiler();
     before.pipeline.disable("products").unwrap();
     before.pipeline.stop_after("carries").unwrap();
     let mut nests = Vec::new();
-    for (mut module, names) in sources() {
+    for (mut module, names) in sources {
         before.run(&mut module).unwrap();
         only(&["simplify"], None).run(&mut module).unwrap();
         for name in names {
@@ -54,8 +58,10 @@ fn outcome(module: &Module, name: &str, [n, k]: [u64; 2], seed: u64) -> Option<(
         if dice.percent(25) { near } else { apart }
     };
     let args = [r, place(n, start + 8), n, place(k, start + 32 * room), k];
-    let result = interpreter.call(name, &args.map(Into::into)).ok()?;
-    Some((result[0].low(), interpreter.memory.bytes(start, 40 * room).unwrap().to_vec()))
+    // A squaring takes the first three, and gives no result.
+    let count = module.function(name).unwrap().signature.params.len();
+    let result = interpreter.call(name, &args.map(Into::into)[..count]).ok()?;
+    Some((result.first().map_or(0, |bits| bits.low()), interpreter.memory.bytes(start, 40 * room).unwrap().to_vec()))
 }
 
 /// Says whether the source is defined for these operands.
@@ -93,10 +99,25 @@ fn products_longer_than_a_tile_agree_with_their_source() {
 
 #[test]
 fn mutated_products_keep_their_behaviour() {
-    let (nests, pass, mut taken, mut refused) = (nests(), only(&["products"], None), 0, 0);
-    for seed in seeds(3000) {
+    mutants_agree(&nests(), 3000, &[[4, 3], [5, 5], [3, 6], [10, 9]]);
+}
+
+#[test]
+fn triangles_and_their_mutations_keep_their_behaviour() {
+    let nests = nests_of(vec![(squares(), public_functions(&squares()))]);
+    for (before, name) in &nests {
+        let mut after = before.clone();
+        only(&["products"], Some(4)).run(&mut after).unwrap();
+        assert!((0..60).filter(|&seed| compare(before, &after, name, [15 + seed % 30; 2], seed)).count() > 30);
+    }
+    mutants_agree(&nests, 500, &[[18, 18], [21, 21]]);
+}
+
+fn mutants_agree(nests: &[(Module, String)], count: u32, lengths: &[[u64; 2]]) {
+    let (pass, mut taken, mut refused) = (only(&["products"], None), 0, 0);
+    for seed in seeds(count) {
         let mut dice = Dice(seed);
-        let (mut before, name) = dice.pick(&nests);
+        let (mut before, name) = dice.pick(nests);
         mutate(&mut before.functions[0], &mut dice);
         if verify::module(&before).is_err() {
             continue;
@@ -105,9 +126,7 @@ fn mutated_products_keep_their_behaviour() {
         let report = pass.run(&mut after).unwrap_or_else(|error| panic!("{before}{error}"));
         if remarks(&report, &name).contains("calls the product routine") {
             taken += 1;
-            [[4, 3], [5, 5], [3, 6], [10, 9]]
-                .into_iter()
-                .for_each(|lengths| _ = compare(&before, &after, &name, lengths, dice.bits()));
+            lengths.iter().for_each(|&lengths| _ = compare(&before, &after, &name, lengths, dice.bits()));
         } else {
             refused += 1;
         }

@@ -13,10 +13,7 @@ fn the_limb_kernels_keep_their_secrets() {
     for compiler in compilers() {
         for kernel in Kernel::ALL {
             let compiled = Compiled::new(&compiler, flagmir::parse(&kernel.text()).unwrap(), kernel.name());
-            let mut leaks = compiled.leaks(&secrets_of(kernel));
-            // Long products recurse, and the checker does not follow that.
-            leaks.retain(|leak| leak.kind != LeakKind::UncheckedCall || !leak.function.contains("karatsuba"));
-            assert_eq!(leaks, [], "{}", compiled.module);
+            assert_eq!(compiled.leaks(&secrets_of(kernel)), [], "{}", compiled.module);
             // Their lengths do steer them.
             let length =
                 if kernel == Kernel::CndAddN { 4 } else { 2 + usize::from(secrets_of(kernel).memory.contains(&2)) };
@@ -102,6 +99,7 @@ pub const CASES: &[(&str, Option<LeakKind>)] = &[
 ];
 
 pub fn module_of(body: &str) -> flagmir::Module {
+    let align = if body.contains("$1") { 64 } else { 8 };
     let text = format!(
         "import @outside
         private data @cell align 8 = (zeros 8)
@@ -120,7 +118,7 @@ pub fn module_of(body: &str) -> flagmir::Module {
         }}
         public func @f(ptr %p, ptr %q, i64 %s, i64 %n) {{
             $0 = slot 8 align 8
-            $1 = slot 8 align 64
+            $1 = slot 8 align {align}
         start:
             {body}
             return
@@ -156,7 +154,7 @@ fn each_kind_of_leak_is_told_from_its_harmless_twin() {
 fn code_that_cannot_be_seen_is_not_vouched_for() {
     for compiler in compilers() {
         for body in
-            ["call @outside()", "call %q()", "call @f(ptr %p, ptr %q, i64 %s, i64 %n)\nvolatile store i8 0, [%q]"]
+            ["call @outside()", "call %q()", "call @f(ptr $0, ptr %q, i64 %s, i64 %n)\nvolatile store i8 0, [%q]"]
         {
             assert_eq!(kinds(&compiler, body), [LeakKind::UncheckedCall], "{body}");
         }
@@ -164,6 +162,23 @@ fn code_that_cannot_be_seen_is_not_vouched_for() {
             |value| format!("%c = icmp eq i64 {value}, 0\nbranch %c, ok, bad\nbad:\ncall @outside()\ntrap\nok:");
         assert_eq!(kinds(&compiler, &fails_unless("%n")), []);
         assert_eq!(kinds(&compiler, &fails_unless("%s")), [LeakKind::Branch]);
+    }
+}
+
+#[test]
+fn secrets_are_followed_through_recursion() {
+    let recursing = |arguments: &str, afterwards: &str| {
+        format!(
+            "%c = icmp eq i64 %n, 0\nbranch %c, end, deeper\nend:\nvolatile store i64 %s, [%q]\nreturn\ndeeper:
+            %less = add i64 %n, -1\ncall @f({arguments})\n{afterwards}\nvolatile store i8 0, [%p]"
+        )
+    };
+    let (same, steers) =
+        ("ptr %p, ptr %q, i64 %s, i64 %less", "%x = load i64 [%q]\n%at = ptradd %q, i64 %x\nstore i8 0, [%at]");
+    for compiler in compilers() {
+        assert_eq!(kinds(&compiler, &recursing(same, "")), []);
+        assert_eq!(kinds(&compiler, &recursing("ptr %p, ptr %q, i64 %less, i64 %s", "")), [LeakKind::Branch]);
+        assert_eq!(kinds(&compiler, &recursing(same, steers)), [LeakKind::Address]);
     }
 }
 

@@ -206,6 +206,7 @@ impl<'a> Induction<'a> {
                 match (f[inst].op, f.signed(b)) {
                     (Op::Add | Op::PtrAdd, _) => pending.extend([part(a, 1), part(b, 1)]),
                     (Op::Sub, _) => pending.extend([part(a, 1), part(b, -1)]),
+                    (Op::Xor, Some(-1)) => pending.extend([part(a, -1), part(b, 1)]),
                     (Op::Mul, Some(times)) => pending.push(part(a, times as i64)),
                     (Op::Shl, Some(count)) => pending.push(part(a, 1 << (count & i128::from(self.pointer_bits - 1)))),
                     (Op::Mul, None) if factor.is_none() => {

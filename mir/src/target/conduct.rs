@@ -38,6 +38,8 @@ pub enum Action {
     Reset(Reg),
     /// It calls its first operand.
     Call,
+    /// It goes on in its first operand, which returns in its place.
+    TailCall,
     Return,
 }
 

@@ -96,6 +96,11 @@ pub trait Target: Send + Sync {
         false
     }
 
+    /// Whether a widening multiply takes one factor from memory for nothing.
+    fn multiplies_from_memory(&self) -> bool {
+        false
+    }
+
     /// Whether `and`, `or` and `xor` have no form that keeps a carry, and a scheduler can move them out of its way.
     fn logic_overwrites_carry(&self) -> bool {
         false

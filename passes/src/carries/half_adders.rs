@@ -10,7 +10,7 @@ use flagmir_mir::{Emit, Function, Inst, IntCond, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::sums::{self, Terms};
-use super::{Insertions, plain_sum, take_over, word_width};
+use super::{Insertions, plain_sum, take_over};
 
 /// An addition or subtraction whose wrapping a comparison detects.
 struct Wrap {
@@ -21,8 +21,10 @@ struct Wrap {
     subtracts: bool,
 }
 
-pub(super) fn recognise(f: &mut Function, flow: &Flow) -> bool {
-    let compares: Vec<_> = f.all_insts().filter_map(|inst| Some((inst, as_less(f, inst)?))).collect();
+/// It looks at integers of the widths that `is_wanted`.
+pub(super) fn recognise(f: &mut Function, flow: &Flow, is_wanted: impl Fn(u16) -> bool) -> bool {
+    let wanted = |inst| as_less(f, inst).filter(|&(x, ..)| f.ty(x).int_bits().is_some_and(&is_wanted));
+    let compares: Vec<_> = f.all_insts().filter_map(|inst| Some((inst, wanted(inst)?))).collect();
     if compares.is_empty() {
         return false;
     }
@@ -72,6 +74,29 @@ pub(super) fn recognise(f: &mut Function, flow: &Flow) -> bool {
     insertions.commit(f)
 }
 
+/// Where a borrow is the complement of the carry from adding a constant, subtracts the constant's negation instead.
+pub(super) fn subtract_constants(f: &mut Function) -> bool {
+    let complement = |inst: Inst| {
+        let borrow = (f[inst].op == Op::SubB).then(|| f.arg(inst, 2))?;
+        let [carry, _] = f.made_by(borrow, Op::Xor).filter(|&[_, one]| f.signed(one) == Some(-1))?;
+        let [_, constant, _] = f.result_of(carry, Op::AddC, 1).filter(|&[_, _, carry_in]| f.is_zero(carry_in))?;
+        Some((f.producer(carry)?, f.signed(constant).filter(|&constant| constant != 0)?.checked_neg()?, borrow))
+    };
+    let found: Vec<_> = f.all_insts().filter_map(complement).collect();
+    if found.is_empty() {
+        return false;
+    }
+    let uses = UseCounts::new(f);
+    for (adder, negated, borrow) in found {
+        let flag = f[adder].results[1];
+        if f[adder].op == Op::AddC && uses.of(flag) == 1 {
+            (f[adder].op, f[adder].args[1]) = (Op::SubB, f.constant(f.ty(f.result(adder)), negated));
+            f.replace(borrow, flag);
+        }
+    }
+    true
+}
+
 fn one(value: Value) -> Terms {
     Terms::from_slice(&[sums::Term { value, negative: false }])
 }
@@ -80,7 +105,6 @@ fn one(value: Value) -> Terms {
 fn as_less(f: &Function, inst: Inst) -> Option<(Value, Value, bool)> {
     let Op::ICmp(cond) = f[inst].op else { return None };
     let [a, b] = f.args(inst);
-    word_width(f, a)?;
     match cond {
         IntCond::Ult | IntCond::Uge => Some((a, b, cond == IntCond::Uge)),
         IntCond::Ugt | IntCond::Ule => Some((b, a, cond == IntCond::Ule)),

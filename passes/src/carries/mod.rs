@@ -3,18 +3,22 @@
 mod bits;
 mod column;
 mod double_width;
+mod factors;
 mod full_adders;
 mod half_adders;
 mod half_products;
 mod lanes;
 mod model;
+mod multiples;
 mod params;
 mod reorder;
 mod sums;
 mod value_chains;
 
+pub use factors::reload_factors;
 pub use lanes::carry_lanes;
 pub(crate) use lanes::{has_lanes_for, threshold as lanes_threshold};
+pub use multiples::merge_multiples;
 pub use reorder::reorder;
 pub(crate) use value_chains::{open_for_flattening, takes_turns};
 pub use value_chains::{value_chains, value_chains_by_turns};
@@ -42,10 +46,24 @@ pub fn recognise(f: &mut Function, cx: &mut Context) -> Result<()> {
     let flow = cx.ordered_flow(f);
     let mut changed = double_width::split(f, &flow, cx.target);
     changed |= full_adders::recognise(f, &flow);
-    changed |= half_adders::recognise(f, &flow);
+    changed |= half_adders::recognise(f, &flow, |bits| matches!(bits, 8 | 16 | 32 | 64));
+    changed |= half_adders::subtract_constants(f);
     changed |= half_products::recognise(f, &flow);
     if changed {
         f.remove_dead_code(None);
+    }
+    Ok(())
+}
+
+/// Before wide integers are split: a test of whether a sum of several words wrapped is its carry too.
+pub fn recognise_wide(f: &mut Function, cx: &mut Context) -> Result<()> {
+    let word_bits = cx.traits().word_bits.max(cx.traits().pointer_bits);
+    let is_wide = |bits: u16| bits > word_bits && bits.is_multiple_of(word_bits);
+    let is_wide_test =
+        |inst: Inst| matches!(f[inst].op, Op::ICmp(_)) && f.ty(f[inst].args[0]).int_bits().is_some_and(is_wide);
+    if f.all_insts().any(is_wide_test) {
+        let flow = cx.ordered_flow(f);
+        half_adders::recognise(f, &flow, is_wide);
     }
     Ok(())
 }

@@ -35,7 +35,9 @@ pub(super) fn narrow(f: &mut Function, flow: &Flow, is_carry: impl Fn(&Function,
                         .map_or_else(|| bits::source(f, flow, Some(assumed), value).map(|(_, set)| set.into()), Some)
                         .is_some_and(|set: i128| set == 0 || set == when_set.into())
                 };
-                (fits(first) && (fits(again) || is_carry(f, assumed, again)))
+                // A limb's top bit is best left a word: a shift makes it, and no flag holds it.
+                let is_shifted_out = f.ty(param) == Type::I64 && f.made_by::<2>(again, Op::LShr).is_some();
+                (fits(first) && ((fits(again) && !is_shifted_out) || is_carry(f, assumed, again)))
                     .then_some(Narrowing::Extended { from: Type::I1, signed: when_set < 0 })
             };
             let as_word = || {

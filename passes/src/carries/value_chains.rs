@@ -317,7 +317,12 @@ impl Chains<'_> {
         let mut refuse = |reason: &str| {
             cx.remark_on_loop(f, self.flow, this, || format!("a carried word keeps its carries folded in: {reason}"))
         };
-        let Some(high) = self.high_words.get(&again).cloned() else {
+        // A lone flag goes round as a word if the first round gets a whole one.
+        let lone_flag = || {
+            let (flag, _) = flag_in(f, Term { value: again, negative: false }).filter(|&(_, negative)| !negative)?;
+            Some(HighWord { home: f.producer(again)?, words: Terms::new(), flags: smallvec::smallvec![flag] })
+        };
+        let Some(high) = self.high_words.get(&again).cloned().or_else(lone_flag) else {
             if sums::terms(f, again, |_| true).into_iter().any(|term| flag_in(f, term).is_some()) {
                 refuse("their sum may wrap");
             }

@@ -109,6 +109,10 @@ fn plan<'a>(
     let flags = cx.target.machine().map_or(0, |machine| machine.carry_units().len());
     let least_trips = match () {
         _ if bodies.iter().map(|&block| count_adders(f, block)).sum::<usize>() <= flags => LEAST_TRIPS,
+        // Each alone keeps the multipliers busy, and together they wait longer for each other's carries.
+        _ if bodies.iter().all(|&block| f[block].insts.iter().any(|&inst| f[inst].op == Op::UMulW)) => {
+            return Err("both multiply, and there are not flags enough for their chains");
+        }
         _ if bodies.iter().all(|&block| has_lanes_for(f, block, cx.target)) => lanes_threshold(f, &bodies, cx),
         _ => return Err("there are not flags enough for their chains"),
     };

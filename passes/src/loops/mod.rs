@@ -4,25 +4,38 @@ mod body;
 mod flatten;
 mod fuse;
 pub(crate) mod overlap;
+mod reloads;
 mod sink;
 mod strength;
 mod unroll;
 
 pub use flatten::flatten;
 pub use fuse::fuse;
+pub use reloads::{drop_repeated_loads, hoist_fixed_loads};
 pub use sink::sink;
 pub use strength::reduce_strength;
 pub use unroll::unroll;
 
 use flagmir_mir::analysis::{Entry, Flow, Loop};
 use flagmir_mir::target::Target;
-use flagmir_mir::{Block, Function, Op, Type};
+use flagmir_mir::{Block, Edge, Function, Op, Type, Value, ValueMap, Values};
 
 use crate::carries::takes_turns;
+use crate::portable::clone_blocks;
 
 /// A block that does nothing after its own code but take this edge: the edge's own block, or a new one on it.
 pub(crate) fn block_for(f: &mut Function, edge: Entry) -> Block {
     if f[edge.block].edges.len() == 1 { edge.block } else { f.split_edge(edge.block, edge.edge as usize) }
+}
+
+/// Copies a closed loop of one block. The block that jumped to it now goes there if the condition holds, else to the copy.
+pub(crate) fn fork(f: &mut Function, chooser: Block, header: Block, condition: Value) -> Block {
+    let copy = clone_blocks(f, &[header], &mut ValueMap::default())[0];
+    let into_copy = Edge { to: copy, args: f[chooser].edges[0].args.clone() };
+    f[chooser].edges.push(into_copy);
+    let branch = f.terminator(chooser);
+    (f[branch].op, f[branch].args) = (Op::Branch, Values::from_slice(&[condition]));
+    copy
 }
 
 /// Whether an adder's flag goes round the loop, or will once the loop is unrolled.

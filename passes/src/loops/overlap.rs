@@ -6,9 +6,21 @@ use flagmir_mir::{Block, Effects, Emit, Function, Inst, IntCond, Op, Sequence, T
 
 /// Two accesses that may touch the same bytes in rounds whose order is to change, unless the distance from the second's
 /// first address to the first's is outside a window.
+#[derive(PartialEq)]
 pub(crate) struct Hazard {
     addresses: [Affine; 2],
     window: std::ops::RangeInclusive<i64>,
+}
+
+impl Hazard {
+    /// That two accesses of one round meet. None if no test can tell, or if they always do.
+    pub(super) fn within_a_round(f: &Function, induction: &Induction, [first, second]: [Inst; 2]) -> Option<Self> {
+        let (addresses, _) = in_step([induction.address(f, first)?, induction.address(f, second)?], [induction; 2])?;
+        let window = 1 - size(f, first, 64)..=size(f, second, 64) - 1;
+        constant_distance(&addresses)
+            .is_none_or(|distance| !window.contains(&distance))
+            .then_some(Self { addresses, window })
+    }
 }
 
 const MOST_HAZARDS: usize = 12;

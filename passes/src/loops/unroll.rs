@@ -90,6 +90,9 @@ fn is_obstructed(f: &Function, flow: &Flow, this: Loop, target: &dyn Target) -> 
 fn choose_factor(f: &Function, cx: &Context, flow: &Flow, this: Loop) -> Result<u32, &'static str> {
     let [block] = *flow[this].blocks else { return Err("it has several blocks") };
     let insts = &f[block].insts;
+    if f[block].is_cold {
+        return Err("it seldom runs");
+    }
     if f[block].edges.len() != 2 || insts.iter().any(|&inst| f[inst].effects(None) == Effects::Unknown) {
         return Err("it makes a call or never ends");
     }

@@ -12,7 +12,7 @@ use std::cell::LazyCell;
 
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::analysis::{Flow, Homes, Loop};
-use flagmir_mir::{Block, Effects, Function, Inst, Result};
+use flagmir_mir::{Block, Effects, Emit, Function, Inst, Op, Result, Sequence, Type};
 use rustc_hash::FxHashSet;
 
 use super::speculation::can_run_anywhere;
@@ -30,6 +30,9 @@ pub fn hoist(f: &mut Function, cx: &mut Context) -> Result<()> {
     let mut aliases = None;
     for this in flow.loops() {
         let Some(preheader) = flow.preheader(this) else { continue };
+        if cx.traits().word_bits > 16 {
+            choose_by_masks(f, &flow, &mut homes, this);
+        }
         let (mut hoisted, mut sources) = (Vec::new(), Vec::new());
         let mut is_hoisted = FxHashSet::default();
         let writes = LazyCell::new(|| writes_in(f, &flow, this));
@@ -67,6 +70,31 @@ pub fn hoist(f: &mut Function, cx: &mut Context) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Turns each choice between a word and zero on an invariant condition into an AND, whose mask can be hoisted.
+fn choose_by_masks(f: &mut Function, flow: &Flow, homes: &mut Homes, this: Loop) {
+    for &block in flow[this].blocks.iter().filter(|&&block| flow.loop_of(block) == Some(this)) {
+        let is_masking = |f: &Function, inst: Inst| {
+            f[inst].op == Op::Select
+                && matches!(f.ty(f.result(inst)), Type::Int(8..=64))
+                && f[inst].args[1..].iter().any(|&arm| f.is_zero(arm))
+                && flow.is_invariant(f, homes, this, f[inst].args[0])
+        };
+        if f[block].insts.iter().any(|&inst| is_masking(f, inst)) {
+            Sequence::rebuild(f, block, |out, inst| {
+                if is_masking(out.f, inst) {
+                    let ([condition, first, second], ty) = (out.f.args(inst), out.f.ty(out.f.result(inst)));
+                    let (keeps, kept) =
+                        if out.f.is_zero(first) { (out.not(condition), second) } else { (condition, first) };
+                    let mask = out.sext(keeps, ty);
+                    (out.f[inst].op, out.f[inst].args) = (Op::And, [kept, mask][..].into());
+                }
+                out.append(inst);
+            });
+            homes.update(f, block);
+        }
+    }
 }
 
 fn writes_in(f: &Function, flow: &Flow, this: Loop) -> Vec<Inst> {

@@ -13,7 +13,7 @@
 //! ```
 
 use flagmir_mir::analysis::{Entry, Flow, Loop};
-use flagmir_mir::{Block, Edge, Function, Op, Result, Values};
+use flagmir_mir::{Block, Edge, Emit, Function, Op, Result, Sequence, Values};
 use smallvec::SmallVec;
 
 use super::Duplicates;
@@ -23,6 +23,7 @@ use crate::{Context, Goal};
 pub fn shape_loops(f: &mut Function, cx: &mut Context) -> Result<()> {
     add_preheaders_and_latches(f, cx);
     let flow = cx.flow(f);
+    flow.loops().for_each(|this| step_lagging_counters(f, &flow, this));
     let largest_guard = if cx.settings.goal == Goal::Size { 4 } else { 24 };
     if !flow.loops().any(|this| is_tested_at_top(f, &flow, this, largest_guard)) {
         return Ok(());
@@ -44,6 +45,23 @@ pub fn shape_loops(f: &mut Function, cx: &mut Context) -> Result<()> {
     tidy_blocks(f, cx);
     add_preheaders_and_latches(f, cx);
     Ok(())
+}
+
+/// A parameter that is always one step behind a counter gets a step of its own, so that it is seen to count.
+fn step_lagging_counters(f: &mut Function, flow: &Flow, this: Loop) {
+    let Some((entry, latch)) = flow.entry_and_latch(this) else { return };
+    let params = f[flow[this].header].params.clone();
+    for (index, &param) in params.iter().enumerate() {
+        let Some(ahead) = params.iter().position(|&other| other == latch.arg(f, index)) else { continue };
+        let Some([from, step]) = f.made_by(latch.arg(f, ahead), Op::Add) else { continue };
+        let constants = [entry.arg(f, index), step, entry.arg(f, ahead)].map(|value| f.signed(value));
+        if let [Some(start), Some(by), Some(ahead_start)] = constants
+            && from == params[ahead]
+            && start.checked_add(by) == Some(ahead_start)
+        {
+            latch.edge_mut(f).args[index] = Sequence::at_end(f, latch.block, |out| out.add(param, step));
+        }
+    }
 }
 
 fn is_tested_at_top(f: &Function, flow: &Flow, this: Loop, largest_guard: usize) -> bool {

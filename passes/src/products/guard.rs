@@ -1,32 +1,43 @@
 //! Puts the run-time tests and the routine's call beside a product's nest.
 
 use cranelift_entity::EntitySet;
+use flagmir_mir::analysis::Flow;
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::ssa::Variables;
-use flagmir_mir::{Block, Edge, Emit, Function, IntCond, Op, Sequence, Symbol, Type, Value};
+use flagmir_mir::{Block, Edge, Effects, Emit, Function, Inst, IntCond, Op, Role, Sequence, Symbol, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::linear::{Atom, Linear};
 use super::narrow::MOST_LIMBS;
 use super::nest::{Final, Product};
-use super::routine::{self, LEAST_LIMBS};
+use super::routine::{self, LEAST_LIMBS, TRIANGLE_ROWS};
 use crate::Context;
 
 /// A rewrite that no longer borrows its function.
 pub(super) struct Plan {
     guard: Block,
-    exit: Edge,
+    after: After,
     /// `r`, `a`, `n`, `b` and `k`.
     operands: [Linear; 5],
     adds: bool,
+    is_triangle: bool,
     requirements: Vec<Linear>,
     shifted_trips: Vec<Option<(Linear, u32)>>,
     /// Whether `r` may overlap `a`, and `b`.
     may_overlap: [bool; 2],
-    /// The nest's values that are needed after it, each with its block.
-    finals: Vec<(Value, Block, Final)>,
-    /// The blocks that use them.
-    users: Vec<Block>,
+}
+
+/// Where control goes once the routine has run.
+enum After {
+    Leaves {
+        exit: Edge,
+        /// The nest's values that are needed after it, each with its block.
+        finals: Vec<(Value, Block, Final)>,
+        /// The blocks that use them.
+        users: Vec<Block>,
+    },
+    /// Into the nest's last round, with these parameters.
+    Resumes(Vec<Linear>),
 }
 
 /// What must hold for the routine to be called.
@@ -49,9 +60,16 @@ fn base(f: &Function, address: &Linear) -> Option<Value> {
     pointers.next().filter(|&(_, factor)| factor == 1 && pointers.next().is_none()).map(|(value, _)| value)
 }
 
-impl Plan {
-    pub fn new(mut product: Product, cx: &Context) -> Result<Self, &'static str> {
-        let (f, flow, homes, exit) = (product.path.f, product.path.flow, product.path.homes, product.path.exit);
+impl After {
+    fn new(product: &mut Product) -> Result<Self, &'static str> {
+        let (f, homes, exit) = (product.path.f, product.path.homes, product.path.exit);
+        let has_root = |value: Value, sum: &Linear| f.ty(value) != Type::Ptr || base(f, sum).is_some();
+        if product.path.spares_last_round {
+            let params = &f[product.path.flow[product.path.loops[0].this].header].params;
+            let sums = product.path.resumed_params();
+            let sums = sums.filter(|sums| params.iter().zip(sums).all(|(&param, sum)| has_root(param, sum)));
+            return sums.map(After::Resumes).ok_or("a value passes from row to row");
+        }
         let blocks = product.path.blocks.clone();
         // Only what the exit leads to, short of the nest's next run, can tell which way control came.
         let mut users = vec![exit.to];
@@ -70,12 +88,21 @@ impl Plan {
         needed.retain(|&value| homes.of(f, value).is_some_and(|home| blocks.contains(&home)));
         needed.sort_unstable();
         needed.dedup();
-        let resolve = |value| Some((value, homes.of(f, value)?, product.final_value(value)?));
+        let resolve = |value| {
+            let result =
+                product.final_value(value).filter(|result| !matches!(result, Final::Sum(sum) if !has_root(value, sum)));
+            Some((value, homes.of(f, value)?, result?))
+        };
         let finals: Vec<_> =
             needed.into_iter().map(resolve).collect::<Option<_>>().ok_or("its inner values are used after it")?;
-        let is_rootless = |(value, _, result): &(Value, Block, Final)| matches!(result, Final::Sum(sum) if f.ty(*value) == Type::Ptr && base(f, sum).is_none());
+        Ok(After::Leaves { exit: exit.clone(), finals, users })
+    }
+}
 
-        let Product { mut path, r, a, n, b, k, adds, .. } = product;
+impl Plan {
+    pub fn new(mut product: Product, cx: &Context) -> Result<Self, &'static str> {
+        let (f, flow, after) = (product.path.f, product.path.flow, After::new(&mut product)?);
+        let Product { mut path, r, a, n, b, k, adds, is_triangle, .. } = product;
         if n.as_constant().is_some_and(|limbs| limbs <= MOST_LIMBS.into()) {
             return Err("its rows are short enough to unroll in place");
         }
@@ -84,28 +111,29 @@ impl Plan {
         path.requirements.extend(spare.clone());
         path.settle().ok_or("it is too short, or its bounds do not agree")?;
         path.requirements.retain(|sum| !spare.contains(sum));
-        let (Some(result), Some(first), Some(second), false) =
-            (base(f, &r), base(f, &a), base(f, &b), finals.iter().any(is_rootless))
-        else {
+        let (Some(result), Some(first), Some(second)) = (base(f, &r), base(f, &a), base(f, &b)) else {
             return Err("its addresses are not offsets from pointers");
         };
         let aliases = Aliases::new(f, flow, cx.traits().pointer_bits);
         let object = |pointer| aliases.object(f, pointer);
         Ok(Self {
             guard: path.guard,
-            exit: exit.clone(),
+            after,
+            is_triangle,
             may_overlap: [first, second].map(|operand| aliases.may_overlap(object(result), object(operand))),
             operands: [r, a, n, b, k],
             adds,
             requirements: path.requirements,
             shifted_trips: path.loops.into_iter().map(|visit| visit.shifted).collect(),
-            finals,
-            users,
         })
     }
 
     pub fn adds(&self) -> bool {
         self.adds
+    }
+
+    pub fn is_triangle(&self) -> bool {
+        self.is_triangle
     }
 
     /// A sum as a 64-bit integer.
@@ -133,6 +161,14 @@ impl Plan {
         out.ptradd(base, offset)
     }
 
+    fn value(&self, out: &mut Sequence, sum: &Linear, ty: Type) -> Value {
+        if ty == Type::Ptr {
+            return self.pointer(out, sum);
+        }
+        let whole = self.integer(out, sum);
+        out.resize(whole, ty, false)
+    }
+
     /// Whether all the sums lie in `0..2^bits`.
     fn are_below(&self, out: &mut Sequence, sums: &[Linear], bits: u8) -> Value {
         let zero = out.int(Type::I64, 0);
@@ -147,6 +183,10 @@ impl Plan {
     fn test(&self, out: &mut Sequence, test: Test, cx: &Context) -> Value {
         let [r, a, n, b, k] = &self.operands;
         match test {
+            Test::Lengths if self.is_triangle => {
+                let beyond_least = self.integer(out, &k.offset(-TRIANGLE_ROWS.start()));
+                out.icmp_imm(IntCond::Ule, beyond_least, TRIANGLE_ROWS.end() - TRIANGLE_ROWS.start())
+            }
             Test::Lengths => self.are_below(out, &[n, k].map(|length| length.offset((-LEAST_LIMBS).into())), 32),
             Test::Size => {
                 let [n, k] = [n, k].map(|length| self.integer(out, length));
@@ -165,7 +205,23 @@ impl Plan {
         }
     }
 
-    pub fn apply(self, f: &mut Function, routine: Symbol, cx: &mut Context) {
+    /// Whether the function is small, and has done nothing yet when it comes to the guard.
+    pub fn can_start_over(&self, f: &Function, flow: &Flow) -> bool {
+        const LARGEST: usize = 200;
+        let (mut leading, mut is_listed) = (vec![self.guard], EntitySet::new());
+        for at in 0..f.layout.len() {
+            let before = leading.get(at).map_or(&[][..], |&block| flow.predecessors(block));
+            leading.extend(before.iter().map(|from| from.block).filter(|&block| is_listed.insert(block)));
+        }
+        let is_idle = |&inst: &Inst| f[inst].is_removable(None) || f[inst].effects(None) == Effects::Terminates;
+        matches!(self.after, After::Leaves { .. })
+            && f.all_insts().nth(LARGEST).is_none()
+            && f.signature.params.iter().all(|param| param.role == Role::Plain)
+            && leading.iter().all(|&block| flow.depth(block) == 0 && f[block].insts.iter().all(is_idle))
+    }
+
+    /// Gives the block that leads to the nest when a test fails.
+    pub fn apply(self, f: &mut Function, routine: Symbol, cx: &mut Context) -> Block {
         let place = f[f.terminator(self.guard)].place;
         let (scalar, mut block) = (f.split_edge(self.guard, 0), self.guard);
         f[block].insts.pop();
@@ -187,16 +243,27 @@ impl Plan {
         let (callee, addend) = (out.f.symbol_address(routine), if self.adds { width } else { out.int(Type::I64, 0) });
         let top = self.pointer(&mut out, &r.plus(&n.plus(k, 1), 8));
         out.call(callee, routine::signature(), &[result, first, width, second, height, addend]);
+        let (exit, finals, users) = match &self.after {
+            After::Leaves { exit, finals, users } => (exit.clone(), finals, users),
+            After::Resumes(sums) => {
+                let start = out.f[scalar].edges[0].args.clone();
+                let types: Vec<Type> = start.iter().map(|&value| out.f.ty(value)).collect();
+                let resumed: Vec<Value> =
+                    sums.iter().zip(&types).map(|(sum, &ty)| self.value(&mut out, sum, ty)).collect();
+                f[block].insts = out.insts;
+                let preheader = f.split_edge(scalar, 0);
+                f[preheader].edges[0].args = types.into_iter().map(|ty| f.add_param(preheader, ty)).collect();
+                f[scalar].edges[0].args = start;
+                f.terminate(block, Op::Jump, &[], [Edge::new(preheader, &resumed)]);
+                return scalar;
+            }
+        };
         let (mut variables, mut stand_ins) = (Variables::default(), FxHashMap::default());
-        for &(value, home, ref result) in &self.finals {
+        for &(value, home, ref result) in finals {
             let ty = out.ty(value);
             let computed = match result {
                 Final::TopLimb => out.load(ty, top, -8),
-                Final::Sum(address) if ty == Type::Ptr => self.pointer(&mut out, address),
-                Final::Sum(sum) => {
-                    let whole = self.integer(&mut out, sum);
-                    out.resize(whole, ty, false)
-                }
+                Final::Sum(sum) => self.value(&mut out, sum, ty),
             };
             let variable = variables.declare(ty);
             variables.write(home, variable, value);
@@ -204,8 +271,8 @@ impl Plan {
             stand_ins.insert(value, variable);
         }
         f[block].insts = out.insts;
-        f.terminate(block, Op::Jump, &[], [self.exit]);
-        for user in self.users.into_iter().chain([block]) {
+        f.terminate(block, Op::Jump, &[], [exit]);
+        for user in users.iter().copied().chain([block]) {
             let mut used = Vec::new();
             f.for_each_use(user, |value| used.extend(stand_ins.get_key_value(&value)));
             let reads: FxHashMap<_, _> =
@@ -213,5 +280,6 @@ impl Plan {
             f.rewrite_uses_in(user, |_, value| *reads.get(&value).unwrap_or(&value));
         }
         variables.finish_with(f, &cx.flow(f));
+        scalar
     }
 }

@@ -18,7 +18,7 @@ mod routine;
 mod row;
 
 use flagmir_mir::analysis::{Flow, Homes, Loop};
-use flagmir_mir::{Block, Edge, Function, Op, Result};
+use flagmir_mir::{Block, Edge, Emit, Function, Linkage, Op, Result, Sequence};
 
 use self::guard::Plan;
 use self::nest::{MOST_BLOCKS_ABOVE, Product, Start};
@@ -33,16 +33,23 @@ pub fn products(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
     if cx.settings.goal == Goal::Size || !routine::is_supported(cx.target) {
         return Ok(());
     }
-    let mut routine = None;
+    let mut routine = Wanted::default();
+    let mut originals = Vec::new();
     for f in functions.iter_mut() {
         let flow = cx.flow(f);
         let rows = flow.loops().filter(|&this| flow[this].parent.is_some() && multiplies(f, &flow, this));
         let headers: Vec<_> = rows.map(|this| flow[this].header).take(MOST_IN_A_FUNCTION).collect();
-        for header in headers {
-            version(f, header, &mut routine, cx);
+        for &header in &headers {
+            let Some(plan) = plan(f, header, cx) else { continue };
+            let entry = routine.entry(plan.is_triangle(), f, cx);
+            let is_alone = headers.len() == 1;
+            let original = (is_alone && plan.can_start_over(f, &cx.flow(f))).then(|| f.clone());
+            let nest = plan.apply(f, entry, cx);
+            originals.extend(original.map(|original| start_over(f, nest, original, cx)));
         }
     }
-    routine.map_or(Ok(()), |wanted| routine::define(functions, wanted, cx))
+    functions.append(&mut originals);
+    routine::define(functions, routine, cx)
 }
 
 fn multiplies(f: &Function, flow: &Flow, this: Loop) -> bool {
@@ -51,7 +58,7 @@ fn multiplies(f: &Function, flow: &Flow, this: Loop) -> bool {
 }
 
 /// `header` is that of the inner loop.
-fn version(f: &mut Function, header: Block, routine: &mut Option<Wanted>, cx: &mut Context) {
+fn plan(f: &mut Function, header: Block, cx: &mut Context) -> Option<Plan> {
     let loops_in = |flow: &Flow| {
         let inner = flow.loop_of(header).expect("a rewrite keeps every loop");
         (inner, flow[inner].parent.expect("a row is in another loop"))
@@ -64,21 +71,45 @@ fn version(f: &mut Function, header: Block, routine: &mut Option<Wanted>, cx: &m
     let plain = match plan_from(f, &flow, Start::Nest, cx) {
         Ok(plan) => plan,
         Err(reason) => {
-            return cx.remark_on_loop(f, &flow, outer, || format!("this is not taken for a product: {reason}"));
+            cx.remark_on_loop(f, &flow, outer, || format!("this is not taken for a product: {reason}"));
+            return None;
         }
     };
-    let with_row = row_before(f, &flow, outer).and_then(|first| plan_from(f, &flow, Start::FirstRow(first), cx).ok());
+    let may_start_earlier = !plain.is_triangle();
+    let with_row = row_before(f, &flow, outer)
+        .filter(|_| may_start_earlier)
+        .and_then(|first| plan_from(f, &flow, Start::FirstRow(first), cx).ok());
     let plan = with_row.or_else(|| {
-        let Some(before) = split_at_fill(f, &flow, flow.preheader(outer)?) else { return Some(plain) };
+        let preheader = flow.preheader(outer).filter(|_| may_start_earlier);
+        let Some(before) = preheader.and_then(|block| split_at_fill(f, &flow, block)) else { return Some(plain) };
         // The split has moved code, so the plain plan must be made again too.
         let flow = cx.ordered_flow(f);
         plan_from(f, &flow, Start::Fill(before), cx).or_else(|_| plan_from(f, &flow, Start::Nest, cx)).ok()
+    })?;
+    let message = match () {
+        _ if plan.is_triangle() => "this triangle of a square calls the product routine",
+        _ if plan.adds() => "this product calls the product routine, and adds to what the result held",
+        _ => "this product calls the product routine",
+    };
+    let flow = cx.flow(f);
+    cx.remark_on_loop(f, &flow, loops_in(&flow).1, || message.into());
+    Some(plan)
+}
+
+/// In place of the nest, calls a copy of the function as it was. The way to the routine then saves no registers for the
+/// nest's sake.
+fn start_over(f: &mut Function, nest: Block, mut original: Function, cx: &mut Context) -> Function {
+    original.symbol = cx.symbols.fresh(&format!("{}.plain", cx.symbols[f.symbol].name()));
+    cx.symbols[original.symbol].linkage = Linkage::Private;
+    let (args, signature) = (f[f.entry()].params.clone(), f.signature.clone());
+    let results = Sequence::at_end(f, nest, |out| {
+        let callee = out.f.symbol_address(original.symbol);
+        out.call(callee, signature, &args)
     });
-    let Some(plan) = plan else { return };
-    let (flow, adds) = (cx.flow(f), if plan.adds() { ", and adds to what the result held" } else { "" });
-    cx.remark_on_loop(f, &flow, loops_in(&flow).1, || format!("this product calls the product routine{adds}"));
-    let entry = routine.get_or_insert_with(|| Wanted::by(f, cx)).entry;
-    plan.apply(f, entry, cx);
+    f[nest].insts.pop();
+    f.terminate(nest, Op::Return, &results, []);
+    cx.ordered_flow(f);
+    original
 }
 
 /// The last loop that multiplies before this one.

@@ -1,7 +1,7 @@
 //! The routine's entry. A factor of a few limbs does not pay for conversions, so its running total stays in registers
 //! while the other factor's limbs go by.
 
-use flagmir_mir::{Block, Builder, Edge, Emit, IntCond, Linkage, Module, Op, Result, Symbol, Type, Value};
+use flagmir_mir::{Builder, Edge, Emit, Inline, IntCond, Linkage, Module, Op, Result, Symbol, Type, Value};
 
 use super::routine::{LEAST_LIMBS, signature};
 
@@ -17,8 +17,9 @@ struct Operands {
     addend: Value,
 }
 
-/// Defines `@product`, which leaves wider factors to `@in_digits`.
+/// Defines `@product`, which leaves wider factors to `@any_length`.
 pub(super) fn define_entry(module: &mut Module) -> Result<Symbol> {
+    (LEAST_LIMBS..=MOST_LIMBS).try_for_each(|width| define_rows(module, width))?;
     let mut b = Builder::new(module, "product", signature());
     let args: [Value; 6] = b.params().try_into().expect("the signature has six");
     let [r, first, n, second, k, addend] = args;
@@ -37,19 +38,32 @@ pub(super) fn define_entry(module: &mut Module) -> Result<Symbol> {
     b.branch_with(only_stores, Edge::new(dispatch, &[second, k, first, n]), Edge::new(wide, &[]));
 
     b.switch_to(wide);
-    let in_digits = b.address_of("in_digits");
-    b.call(in_digits, signature(), &args);
+    let any_length = b.address_of("any_length");
+    b.call(any_length, signature(), &args);
     b.ret(&[]);
 
     b.switch_to(dispatch);
-    let widths: Vec<(i32, Block)> = (LEAST_LIMBS..=MOST_LIMBS).map(|width| (width, b.block())).collect();
-    let cases = widths[1..].iter().map(|&(width, block)| (width.into(), Edge::new(block, &[])));
-    b.switch(width, cases, Edge::new(widths[0].1, &[]));
-    for (width, block) in widths {
-        b.switch_to(block);
-        write_rows(&mut b, width, &Operands { r, held, passing, rows, addend });
+    // Tests in turn are quicker than a table for the narrowest, where a cycle counts most.
+    for limbs in LEAST_LIMBS..=MOST_LIMBS {
+        let (found, wider) = (b.block(), (limbs < MOST_LIMBS).then(|| b.block()));
+        let is_it = b.icmp_imm(IntCond::Eq, width, limbs);
+        b.branch(is_it, found, wider.unwrap_or(found));
+        b.switch_to(found);
+        let callee = b.address_of(&format!("rows{limbs}"));
+        b.call(callee, signature(), &[r, held, width, passing, rows, addend]);
+        b.ret(&[]);
+        wider.into_iter().for_each(|wider| b.switch_to(wider));
     }
     b.finish(Linkage::Public)
+}
+
+/// Each width has a function of its own, so that it saves only the registers that it needs.
+fn define_rows(module: &mut Module, width: i32) -> Result<()> {
+    let mut b = Builder::new(module, &format!("rows{width}"), signature());
+    let [r, held, _, passing, rows, addend] = b.params().try_into().expect("the signature has six");
+    b.function().inline = Inline::Never;
+    write_rows(&mut b, width, &Operands { r, held, passing, rows, addend });
+    b.finish(Linkage::Private).map(drop)
 }
 
 fn write_rows(b: &mut Builder, width: i32, operands: &Operands) {

@@ -28,7 +28,8 @@ pub(super) enum Final {
     TopLimb,
 }
 
-/// `r[0 .. n + k] = a[0 .. n] * b[0 .. k]`, plus `r[0 .. n]` if it adds.
+/// `r[0 .. n + k] = a[0 .. n] * b[0 .. k]`, plus `r[0 .. n]` if it adds. In a triangle, `a` follows `b` by a limb, `n` is `k`,
+/// and each limb of `b` meets only those above it.
 pub(super) struct Product<'a> {
     pub path: Path<'a>,
     pub r: Linear,
@@ -37,6 +38,7 @@ pub(super) struct Product<'a> {
     pub b: Linear,
     pub k: Linear,
     pub adds: bool,
+    pub is_triangle: bool,
     /// The last row's carry.
     top: Value,
 }
@@ -77,20 +79,29 @@ impl<'a> Product<'a> {
             (address.factor_of(Atom::Round(outer)) == stride && start.is_fixed()).then_some(start)
         };
         let multiplier = loaded_from(&mut path, row.multiplier, true);
-        let (Some(r), Some(a), Some(b)) =
-            (at_start(&row.to, 8), at_start(&row.from, 0), multiplier.and_then(|from| at_start(&from, 8)))
-        else {
+        let (widths, k) = (path.loops[inner].trips.clone(), path.loops[outer].trips.clone());
+        let is_triangle = first.is_none() && widths.factor_of(Atom::Round(outer)) == -1;
+        let further = 8 * i64::from(is_triangle);
+        let (Some(r), Some(a), Some(b), Some(n)) = (
+            at_start(&row.to, 8 + further),
+            at_start(&row.from, further),
+            multiplier.and_then(|from| at_start(&from, 8)),
+            at_start(&widths, -i64::from(is_triangle)),
+        ) else {
             return Err("its rows do not move up by one limb");
         };
-        let (n, k) = (path.loops[inner].trips.clone(), path.loops[outer].trips.clone());
-        let mut product = Self { path, r, a, n, b, k, adds: true, top: row.top };
+        if is_triangle {
+            path.require_equal(&a, &b.offset(8));
+            path.require_equal(&n, &k);
+        }
+        let mut product = Self { path, r, a, n, b, k, adds: true, is_triangle, top: row.top };
         if let Some(stores) = first_stores.first_chunk() {
             product.take_first_row(stores).ok_or("the loop before it is not its first row")?;
         }
         let fills: Vec<Access> =
             product.path.accesses.iter().copied().filter(|access| f[access.inst].op == Op::MemSet).collect();
         match (start, fills.as_slice()) {
-            (Start::Fill(_), &[fill]) => {
+            (Start::Fill(_), &[fill]) if !is_triangle => {
                 product.take_fill(fill).ok_or("the fill before it does not clear its result")?
             }
             (_, []) => {}

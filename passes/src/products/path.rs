@@ -49,6 +49,8 @@ pub(super) struct Path<'a> {
     pub loops: Vec<Visit>,
     pub accesses: Vec<Access>,
     pub exit: &'a Edge,
+    /// The outer loop's last round runs no inner one. That round is not counted here, and is left to the nest.
+    pub spares_last_round: bool,
     /// Each is fixed, and must lie in `0..2^61`.
     pub requirements: Vec<Linear>,
     /// What the parameters of blocks that head no loop receive.
@@ -76,6 +78,7 @@ impl<'a> Path<'a> {
             loops: Vec::new(),
             accesses,
             exit,
+            spares_last_round: false,
             requirements,
             passed,
             pending,
@@ -85,6 +88,11 @@ impl<'a> Path<'a> {
         let branches = path.walk(loops, outer)?;
         (0..loops.len()).for_each(|number| path.find_steps(number));
         (0..loops.len()).try_for_each(|number| path.count(number))?;
+        if let [outer, inner] = &mut path.loops[..]
+            && inner.trips.with(Atom::Round(0), &outer.trips.offset(-1)) == Linear::default()
+        {
+            (outer.trips, path.spares_last_round) = (outer.trips.offset(-1), true);
+        }
         for (block, edge) in branches {
             let scope = path.scope_of(block);
             path.require(f.arg(f.terminator(block), 0), edge == 0, &scope, None)?;
@@ -188,12 +196,15 @@ impl<'a> Path<'a> {
         let (test, stays, scope) = (f.arg(f.terminator(latch.block), 0), latch.edge == 0, self.scope_of(latch.block));
         let gap = self.comparison(test, stays, &scope)?.pop()?;
         let step = gap.factor_of(round).checked_neg().filter(|&step| step > 0 && step.count_ones() == 1)?;
-        let first = Some(gap.with(round, &0.into()).offset(step.checked_mul(2)?)).filter(Linear::is_fixed)?;
+        let first = gap.with(round, &0.into()).offset(step.checked_mul(2)?);
+        // An inner loop's count may change from round to round of the outer.
+        first.with(Atom::Round(scope[0]), &0.into()).is_fixed().then_some(())?;
         let visit = &mut self.loops[number];
         if first.terms.iter().all(|term| term.1 % step == 0) {
             let terms = first.terms.iter().map(|&(atom, factor)| (atom, factor / step)).collect();
             visit.trips = Linear { terms, constant: first.constant.div_euclid(step) };
         } else {
+            first.is_fixed().then_some(())?;
             (visit.trips, visit.shifted) = (Atom::Trips(number).into(), Some((first, step.ilog2())));
         }
         self.latches.push((test, stays, number));
@@ -225,6 +236,7 @@ impl<'a> Path<'a> {
                 Some(self.raw(a, scope)?.plus(&self.raw(b, scope)?, if op == Op::AddC { 1 } else { -1 }))
             }
             (Op::Sub, ..) => Some(self.raw(a, scope)?.minus(&self.raw(b, scope)?)),
+            (Op::Xor, Some(-1), _) => Some(self.raw(a, scope)?.times(-1).offset(-1)),
             (Op::Mul, Some(factor), _) => Some(self.raw(a, scope)?.times(factor as i64)),
             (Op::Shl, Some(count), _) if (0..bits.into()).contains(&count) => {
                 Some(self.raw(a, scope)?.times(1 << count))
@@ -269,6 +281,13 @@ impl<'a> Path<'a> {
     pub fn final_sum(&mut self, value: Value) -> Option<Linear> {
         let before = self.pending.len();
         self.sum(value, &[]).filter(|sum| sum.is_fixed() && self.pending.len() == before)
+    }
+
+    /// What the outer loop's parameters are in the round that is left to it.
+    pub fn resumed_params(&mut self) -> Option<Vec<Linear>> {
+        let (params, done) = (self.loops[0].params.clone(), self.loops[0].trips.clone());
+        let resumed = |(_, start, step): (Value, Value, Option<i64>)| Some(self.final_sum(start)?.plus(&done, step?));
+        params.into_iter().map(resumed).collect()
     }
 
     /// Sums that, if none is negative, give the condition this value. The last is the gap between what it compares.
@@ -330,7 +349,7 @@ impl<'a> Path<'a> {
     }
 
     fn require_sum(&mut self, mut sum: Linear, rounds: Option<&(usize, [Linear; 2])>) -> Option<()> {
-        for (number, visit) in self.loops.iter().enumerate() {
+        for (number, visit) in self.loops.iter().enumerate().rev() {
             let factor =
                 Some(sum.factor_of(Atom::Round(number))).filter(|factor| factor.unsigned_abs() <= LARGEST_FACTOR)?;
             let all = [0.into(), visit.trips.offset(-1)];
@@ -350,6 +369,10 @@ impl<'a> Path<'a> {
         for (test, stays, number) in std::mem::take(&mut self.latches) {
             let (scope, trips) =
                 (self.scope_of(self.flow[self.loops[number].this].header), self.loops[number].trips.clone());
+            if self.spares_last_round && number == 0 {
+                self.require(test, stays, &scope, None)?;
+                continue;
+            }
             self.require(test, stays, &scope, Some((number, [0.into(), trips.offset(-2)])))?;
             self.require(test, !stays, &scope, Some((number, [trips.offset(-1), trips.offset(-1)])))?;
         }

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use flagmir_mir::target::Target;
 use flagmir_mir::{
-    Data, Def, Function, Item, Lane, Linkage, Op, Place, Result, Signature, Symbol, Type, VectorOp, bail, text,
+    Data, Function, Item, Lane, Linkage, Op, Place, Result, Signature, Symbol, Type, VectorOp, bail, text,
 };
 
 use super::narrow;
@@ -16,6 +16,9 @@ const KARATSUBA_GAIN: u32 = 60;
 
 /// The fewest limbs that the routine takes in a factor.
 pub(super) const LEAST_LIMBS: i32 = 3;
+
+/// How many rows a triangle may have. With fewer, taking it from a square does not pay.
+pub(super) const TRIANGLE_ROWS: std::ops::RangeInclusive<i64> = 16..=511;
 
 /// Whether the target has the routine's rarest operations, and so presumably the rest.
 pub(super) fn is_supported(target: &dyn Target) -> bool {
@@ -46,29 +49,27 @@ fn tables(karatsuba_gain: u32) -> [(&'static str, Vec<u8>); 5] {
     ]
 }
 
-/// A routine that is called, but not defined yet. The first function that needs it tunes it.
-#[derive(Clone, Copy)]
+/// The entries that are called, but not defined yet. The first function that needs one tunes the routine.
+#[derive(Default)]
 pub(super) struct Wanted {
-    pub entry: Symbol,
-    karatsuba_gain: u32,
+    product: Option<Symbol>,
+    triangle: Option<Symbol>,
+    karatsuba_gain: Option<u32>,
 }
 
 impl Wanted {
-    pub fn by(f: &Function, cx: &mut Context) -> Self {
-        Self {
-            entry: cx.symbols.fresh("product"),
-            karatsuba_gain: cx.tuning(f).karatsuba_gain.unwrap_or(KARATSUBA_GAIN),
-        }
+    pub fn entry(&mut self, is_triangle: bool, f: &Function, cx: &mut Context) -> Symbol {
+        self.karatsuba_gain.get_or_insert(cx.tuning(f).karatsuba_gain.unwrap_or(KARATSUBA_GAIN));
+        let (entry, name) = if is_triangle { (&mut self.triangle, "triangle") } else { (&mut self.product, "product") };
+        *entry.get_or_insert_with(|| cx.symbols.fresh(name))
     }
 }
 
 /// Adds the routine's functions and tables as private symbols.
-pub(super) fn define(
-    functions: &mut Vec<Function>,
-    Wanted { entry, karatsuba_gain }: Wanted,
-    cx: &mut Context,
-) -> Result<()> {
-    let mut own = text::parse(TEXT, &|name, _| bail!("the routine names no target, not even `{name}`"))?;
+pub(super) fn define(functions: &mut Vec<Function>, wanted: Wanted, cx: &mut Context) -> Result<()> {
+    let Some(karatsuba_gain) = wanted.karatsuba_gain else { return Ok(()) };
+    let text = [TEXT, wanted.triangle.map_or("", |_| include_str!("triangle.mir"))].concat();
+    let mut own = text::parse(&text, &|name, _| bail!("the routine names no target, not even `{name}`"))?;
     for (name, bytes) in tables(karatsuba_gain) {
         let symbol = own.symbols.declare(name);
         own.symbols.define_data(
@@ -77,7 +78,9 @@ pub(super) fn define(
             Data { items: vec![Item::Bytes(bytes)], align: 64, writable: false },
         );
     }
-    narrow::define_entry(&mut own)?;
+    if wanted.product.is_some() {
+        narrow::define_entry(&mut own)?;
+    }
     let mut inside = Context { symbols: &mut own.symbols, remarks: &mut Vec::new(), flow: &mut None, ..*cx };
     portable::inline(&mut own.functions, &mut inside)?;
     for f in &mut own.functions {
@@ -87,18 +90,19 @@ pub(super) fn define(
         }
     }
 
-    let mut renamed = SecondaryMap::with_default(entry);
+    let mut renamed = SecondaryMap::with_default(wanted.product.or(wanted.triangle).expect("an entry is wanted"));
     for (symbol, data) in own.symbols.iter().filter(|(_, data)| data.linkage != Linkage::Import) {
-        if data.linkage == Linkage::Private {
-            renamed[symbol] = cx.symbols.fresh(&format!("product.{}", data.name()));
+        match wanted.triangle.filter(|_| data.name() == "triangle") {
+            Some(entry) => renamed[symbol] = entry,
+            None if data.linkage == Linkage::Private => {
+                renamed[symbol] = cx.symbols.fresh(&format!("product.{}", data.name()))
+            }
+            None => {}
         }
         (cx.symbols[renamed[symbol]].linkage, cx.symbols[renamed[symbol]].data) = (Linkage::Private, data.data.clone());
     }
     for mut f in own.functions {
-        let addresses: Vec<_> = own.symbols.iter().map(|(symbol, _)| f.symbol_address(renamed[symbol])).collect();
-        f.rewrite_uses(|f, value| {
-            if let Def::Symbol(symbol) = f.def(value) { addresses[symbol.as_u32() as usize] } else { value }
-        });
+        f.renumber_symbols(|symbol| renamed[symbol]);
         // The text's lines mean nothing in the user's file.
         (f.symbol, f.place) = (renamed[f.symbol], Place::default());
         f.insts.values_mut().for_each(|inst| inst.place = Place::default());

@@ -206,6 +206,18 @@ impl<'a> Regions<'a> {
         self.all.iter().enumerate().filter(move |&(index, _)| bits >> index & 1 != 0)
     }
 
+    /// Whether a register or memory may hold a pointer to the stack below this position.
+    pub fn reaches_below(&self, state: &State, position: i64) -> bool {
+        let held = state.registers.iter().chain(&state.stored).chain(state.stack.0.iter().map(|(_, taint)| taint));
+        let all = held
+            .filter(|taint| taint.position.is_none_or(|at| at < position))
+            .fold(Taint::default(), |all, &taint| all | taint);
+        all.regions != 0
+            && self
+                .reached(all)
+                .any(|(_, (region, _))| matches!(region, Region::Stack(bytes) if bytes.start < position))
+    }
+
     pub fn read(&self, state: &State, reach: Reach) -> Taint {
         let address = match reach {
             Reach::Exactly(bytes) => return state.stack.read(bytes),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use flagmir_mir::analysis::Flow;
-use flagmir_mir::target::{Action, Conduct, Conventions, Location, Machine, Operand, RegSet, Row, SlotUse};
+use flagmir_mir::target::{Action, Conduct, Conventions, Location, Machine, Operand, Reg, RegSet, Row, SlotUse};
 use flagmir_mir::{Block, Def, Effects, Function, Inst, Module, Op, Result, Signature, Symbol, Type, Value, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -22,6 +22,15 @@ struct Outline {
     slot_uses: FxHashMap<Inst, SlotUse>,
 }
 
+/// A function that is being walked. If it calls itself, that is assumed to start and end as it does, until it is so.
+struct Running {
+    symbol: Symbol,
+    entry: State,
+    returned: Option<State>,
+    calls_itself: bool,
+    has_widened: bool,
+}
+
 pub(super) struct Walk<'a> {
     module: &'a Module,
     machine: &'a dyn Machine,
@@ -29,7 +38,7 @@ pub(super) struct Walk<'a> {
     conventions: &'a dyn Conventions,
     functions: FxHashMap<Symbol, &'a Function>,
     outlines: FxHashMap<Symbol, Rc<Outline>>,
-    running: Vec<Symbol>,
+    running: Vec<Running>,
     steps: u64,
     pub regions: Regions<'a>,
     pub leaks: Vec<Leak>,
@@ -80,6 +89,25 @@ impl<'a> Walk<'a> {
     /// The state in which the function returns, if it does.
     pub fn function(&mut self, f: &'a Function, state: State) -> Result<Option<State>> {
         ensure!(self.running.len() < MOST_NESTED_CALLS, "calls nest more than {MOST_NESTED_CALLS} deep");
+        self.running.push(Running {
+            symbol: f.symbol,
+            entry: state,
+            returned: None,
+            calls_itself: false,
+            has_widened: false,
+        });
+        loop {
+            let returned = self.body(f, self.running[self.running.len() - 1].entry.clone())?;
+            let mut this = self.running.pop().expect("it was pushed");
+            let has_grown = returned.is_some_and(|returned| merge(&mut this.returned, &returned));
+            if !(this.calls_itself && (has_grown || this.has_widened)) {
+                return Ok(this.returned);
+            }
+            self.running.push(Running { has_widened: false, ..this });
+        }
+    }
+
+    fn body(&mut self, f: &'a Function, state: State) -> Result<Option<State>> {
         let outline = self.outlines.entry(f.symbol).or_insert_with(|| {
             let slot_uses = f.slot_uses.iter().map(|&used| (used.inst, used)).collect();
             Rc::new(Outline { flow: Flow::new(f), slot_uses })
@@ -87,27 +115,29 @@ impl<'a> Walk<'a> {
         let (outline, mut pending, mut returned) = (outline.clone(), BTreeSet::from([0]), None);
         let mut on_entry: Vec<Option<State>> = vec![None; outline.flow.order().len()];
         on_entry[0] = Some(state);
-        self.running.push(f.symbol);
         while let Some(number) = pending.pop_first() {
             let (block, state) = (outline.flow.order()[number], on_entry[number].clone());
             let Some(state) = self.block(f, &outline, block, state.expect("a pending block was reached"))? else {
                 continue;
             };
-            if self.conduct.action(f, f.terminator(block)) == Action::Return {
+            if self.returns(f, block) {
                 merge(&mut returned, &state);
             }
             let successors = f[block].edges.iter().map(|edge| outline.flow.number(edge.to));
             pending.extend(successors.filter(|&successor| merge(&mut on_entry[successor], &state)));
         }
-        self.running.pop();
         Ok(returned)
+    }
+
+    fn returns(&self, f: &Function, block: Block) -> bool {
+        matches!(self.conduct.action(f, f.terminator(block)), Action::Return | Action::TailCall)
     }
 
     fn block(&mut self, f: &'a Function, outline: &Outline, block: Block, mut state: State) -> Result<Option<State>> {
         self.steps += f[block].insts.len() as u64 + 16;
         ensure!(self.steps < MOST_STEPS, "the function has too many paths of calls to check");
         let last = f.terminator(block);
-        let ends_program = f[block].edges.is_empty() && self.conduct.action(f, last) != Action::Return;
+        let ends_program = f[block].edges.is_empty() && !self.returns(f, block);
         for (at, &inst) in f[block].insts.iter().enumerate() {
             let Op::Machine(opcode) = f[inst].op else { continue };
             let step = self.read_operands(f, outline, inst, self.machine.row(opcode), &state);
@@ -121,7 +151,8 @@ impl<'a> Walk<'a> {
             }
             match self.conduct.action(f, inst) {
                 Action::Call if self.call(&step, &mut state, ends_program && f[block].insts[at + 1] == last)? => {}
-                Action::Call => return Ok(None),
+                Action::TailCall if self.call(&step, &mut state, false)? => {}
+                Action::Call | Action::TailCall => return Ok(None),
                 action => self.apply(&step, action, &mut state),
             }
         }
@@ -256,15 +287,28 @@ impl<'a> Walk<'a> {
         let named = if let Def::Symbol(symbol) = step.f.def(step.f[step.inst].args[0]) { Some(symbol) } else { None };
         let defined = named.and_then(|symbol| self.functions.get(&symbol).copied());
         match (defined, named.map(|symbol| self.module.symbols[symbol].name())) {
-            (Some(callee), _) if !self.running.contains(&callee.symbol) => {
+            (Some(callee), _) if self.running.iter().all(|running| running.symbol != callee.symbol) => {
                 let mut inside = state.clone();
-                self.move_stack(&mut inside, -i64::from(self.conduct.return_address_bytes()));
+                if self.conduct.action(step.f, step.inst) == Action::Call {
+                    self.move_stack(&mut inside, -i64::from(self.conduct.return_address_bytes()));
+                }
                 let Some(mut after) = self.function(callee, inside)? else { return Ok(false) };
                 let kept =
                     (RegSet::ALL - step.row.clobbers).iter().take_while(|reg| reg.index() < state.registers.len());
                 kept.for_each(|reg| after.registers[reg.index()] = state.registers[reg.index()]);
                 self.move_stack(&mut after, 0).position.into_iter().for_each(|top| after.stack.cut_below(top));
                 *state = after;
+            }
+            (Some(callee), _) if let Some(outside) = self.outside_own_frame(step, callee, state)? => {
+                let this = self.running.last_mut().expect("it is running");
+                this.has_widened |= this.entry.join(&outside);
+                this.calls_itself = true;
+                let Some(mut after) = this.returned.clone() else { return Ok(false) };
+                let kept = (0..after.registers.len()).filter(|&at| !step.row.clobbers.contains(Reg(at as u8)));
+                kept.for_each(|at| after.registers[at] = state.registers[at]);
+                after.stack.cut_below(self.entry_position().expect("its frame was found"));
+                state.registers.clone_from(&after.registers);
+                state.join(&after);
             }
             (None, Some(name @ ("memcpy" | "memmove" | "memset"))) => self.block_move(step, name == "memset", state)?,
             // Such a call reports a failure, and only public values can have led to it.
@@ -275,6 +319,26 @@ impl<'a> Walk<'a> {
             }
         }
         Ok(true)
+    }
+
+    fn entry_position(&self) -> Option<i64> {
+        self.running.last()?.entry.registers[self.conduct.stack_pointer().index()].position
+    }
+
+    /// For a function's call of itself: the state as if it were the first call's. None unless the callee can reach nothing
+    /// of the frame, whose place its own then takes.
+    fn outside_own_frame(&self, step: &Step, callee: &Function, state: &State) -> Result<Option<State>> {
+        let params = self.conventions.abi(&callee.signature)?.params;
+        let is_direct =
+            callee.symbol == step.f.symbol && !params.iter().any(|param| matches!(param, Location::Stack(_)));
+        let Some(top) = self.entry_position().filter(|_| is_direct) else { return Ok(None) };
+        let (mut outside, entry) = (state.clone(), &self.running[self.running.len() - 1].entry);
+        outside.stack.cut_below(top);
+        // The callee only saves and restores the stack and frame pointers.
+        let is_kept = |at: usize| !step.row.clobbers.contains(Reg(at as u8));
+        let pointers = (0..state.registers.len()).filter(|&at| is_kept(at) && state.registers[at].position.is_some());
+        pointers.for_each(|at| outside.registers[at] = entry.registers[at]);
+        Ok((!self.regions.reaches_below(&outside, top)).then_some(outside))
     }
 
     /// The C library's copies and fills take a time that depends only on their addresses and length.

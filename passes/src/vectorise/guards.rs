@@ -1,13 +1,15 @@
 //! The tests that choose a plan at run time: that strides are what it assumes, and that the rounds which it runs side
 //! by side cannot see each other's writes.
 
+use std::ops::RangeInclusive;
+
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::{Emit, Function, IntCond, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::Refusal;
 use super::linear::Level;
-use super::nest::Nest;
+use super::nest::{Item, Nest};
 use super::plan::{Mode, Plan};
 use super::streams::{Access, Stream};
 use super::writer::Writer;
@@ -32,22 +34,51 @@ fn keeps_order(nest: &Nest, stream: &Stream, stride: i64, rounds: i64) -> bool {
 }
 
 /// What must be tested about overlap.
+#[derive(Default)]
 pub(super) struct Hazards {
     /// Streams whose rounds might meet each other.
     alone: Vec<usize>,
     pairs: Vec<[usize; 2]>,
+    /// Streams that move in step, which are safe unless the distance from the first to the second is in the window.
+    in_step: Vec<([usize; 2], RangeInclusive<i64>)>,
+}
+
+/// The distances from the first stream to the second at which a round would see what a later one of the same trip does.
+/// None unless they move in step, in a loop of straight code.
+fn harmful_distances(nest: &Nest, plan: &Plan, pair: [usize; 2]) -> Option<RangeInclusive<i64>> {
+    let (streams, unit) = (pair.map(|stream| &nest.streams.all[stream]), nest.only_unit(0)?);
+    let stride = streams[0].stride(0).as_number().filter(|&stride| streams[1].stride(0).as_number() == Some(stride))?;
+    (nest.members.len() == 1 && pair.iter().all(|&stream| plan.modes[stream] == Mode::Adjacent)).then_some(())?;
+    let position =
+        |access: &Access| unit.items.iter().position(|&item| matches!(item, Item::Run(inst, _) if inst == access.inst));
+    let reach = stride * (plan.lanes * plan.vectors - 1) as i64;
+    let meetings = streams[0].accesses.iter().flat_map(|x| streams[1].accesses.iter().map(move |y| (x, y)));
+    let ends = meetings.filter(|(x, y)| x.is_store || y.is_store).flat_map(|(x, y)| {
+        // The access that comes first in the body is the one whose later rounds move ahead of the other.
+        let sign = if position(x) < position(y) { 1 } else { -1 };
+        [stride, reach]
+            .map(|ahead| x.offset - y.offset + sign * ahead)
+            .into_iter()
+            .flat_map(|at| [at + 1 - y.size(), at + x.size() - 1])
+    });
+    Some(ends.clone().min()?..=ends.max()?)
 }
 
 impl Hazards {
     pub fn find(f: &Function, nest: &Nest, plan: &Plan, aliases: &Aliases) -> Result<Self, Refusal> {
-        let (streams, mut hazards) = (&nest.streams.all, Self { alone: Vec::new(), pairs: Vec::new() });
+        let (streams, mut hazards) = (&nest.streams.all, Self::default());
         let object = |stream: &Stream| aliases.object(f, stream.accesses[0].pointer);
         for (number, stream) in streams.iter().enumerate() {
             let meets = |&other: &usize| {
                 (stream.writes() || streams[other].writes())
                     && aliases.may_overlap(object(stream), object(&streams[other]))
             };
-            hazards.pairs.extend((0..number).filter(meets).map(|other| [other, number]));
+            for pair in (0..number).filter(meets).map(|other| [other, number]) {
+                match harmful_distances(nest, plan, pair) {
+                    Some(window) => hazards.in_step.push((pair, window)),
+                    None => hazards.pairs.push(pair),
+                }
+            }
             match (levels(nest, stream).len(), plan.known_stride(nest, number, nest.lane)) {
                 _ if !stream.writes() => {}
                 (1, Some(stride)) if keeps_order(nest, stream, stride, (plan.lanes * plan.vectors) as i64) => {}
@@ -93,7 +124,7 @@ impl Writer<'_> {
         }
         for (number, stream) in nest.streams.all.iter().enumerate() {
             let level = match plan.modes[number] {
-                Mode::Adjacent | Mode::AdjacentOrShared => nest.lane,
+                Mode::Adjacent | Mode::AdjacentOrShared if !plan.is_reversed => nest.lane,
                 Mode::Transposed(level) => level,
                 _ => continue,
             };
@@ -193,6 +224,15 @@ impl Writer<'_> {
         let (nest, plan) = (self.nest, self.plan);
         let mut conditions: Vec<Value> = hazards.alone.iter().map(|&stream| self.keeps_rounds_apart(stream)).collect();
         conditions.extend(hazards.pairs.iter().map(|&pair| self.keeps_streams_apart(pair)).collect::<Vec<_>>());
+        for (pair, window) in &hazards.in_step {
+            let [first, second] = pair.map(|stream| {
+                let pointer = self.first_address(stream);
+                self.op(Op::PtrToInt, &[pointer], self.offset_type)
+            });
+            let distance = self.sub(second, first);
+            let into_window = self.op_imm(Op::Add, distance, -window.start());
+            conditions.push(self.icmp_imm(IntCond::Ugt, into_window, window.end() - window.start()));
+        }
         let (mut sizes, mut counted) = (self.int(Type::I64, 0), Vec::new());
         for (number, stream) in nest.streams.all.iter().enumerate() {
             let is_tested = hazards.alone.contains(&number) || hazards.pairs.as_flattened().contains(&number);

@@ -163,7 +163,7 @@ impl Writer<'_> {
                 if level == nest.lane && self.lanes > 1 {
                     let ramp = self.once(Fixed::Ramp(param), |this| {
                         this.gather(ty, |this, lane| {
-                            let lane = this.int(Type::I64, lane as i64);
+                            let lane = this.int(Type::I64, this.round_in(lane) as i64);
                             step.times(this, lane, ty)
                         })
                     });
@@ -353,8 +353,11 @@ impl Writer<'_> {
             );
             let skip = self.edge(after, &args);
             self.only_if(has_enough, skip);
-            let each = |(&share, &empty)| std::iter::once(share).chain(std::iter::repeat(empty)).take(stage.vectors);
-            let state = shares.iter().zip(&empty).flat_map(each).collect();
+            let each = |at: usize| {
+                let others = if nest.reductions[at].waits() { shares[at] } else { empty[at] };
+                std::iter::once(shares[at]).chain(std::iter::repeat(others)).take(stage.vectors)
+            };
+            let state = (0..shares.len()).flat_map(each).collect();
             let (rest, state) =
                 self.repeat(level, [rounds, least], (left, state), |this, left, state| this.stage(stage, left, state));
             let join = |(reduction, all): (&Reduction, &[Value])| {
@@ -378,7 +381,12 @@ impl Writer<'_> {
             let is_short = self.icmp(IntCond::Slt, left, lanes);
             let busy = self.select(is_short, left, lanes);
             let idle = self.sub(word, busy);
-            let bits = self.lshr(ones, idle);
+            let bits = if self.plan.is_reversed {
+                let below = self.sub(lanes, busy);
+                self.shl(ones, below)
+            } else {
+                self.lshr(ones, idle)
+            };
             let bits = self.resize(bits, Type::Int(self.lanes as u16), false);
             self.op(Op::Bitcast, &[bits], self.wide(Type::I1))
         });
@@ -396,6 +404,9 @@ impl Writer<'_> {
     /// Joins the lanes' shares, and what the reduction started with.
     fn total(&mut self, reduction: &Reduction, mut shares: Value) -> Value {
         let mut count = self.lanes;
+        if reduction.waits() {
+            return self.extract(shares, self.round_in(count - 1));
+        }
         while count > 1 && has(self.target, Op::Shuffle, self.f.ty(shares)) {
             count /= 2;
             let others = self.shuffle(shares, shares, |lane| lane ^ count);

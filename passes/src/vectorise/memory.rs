@@ -61,6 +61,9 @@ impl Writer<'_> {
         let pointer = self.advance(self.pointers[stream], stream, 0, part.row);
         match self.plan.modes[stream] {
             Mode::Shared => (pointer, access.offset as i32),
+            Mode::Adjacent if self.plan.is_reversed => {
+                (pointer, (access.offset - access.size() * ((part.vector + 1) * self.lanes - 1) as i64) as i32)
+            }
             Mode::Adjacent | Mode::AdjacentOrShared => {
                 (pointer, (access.offset + access.size() * (part.vector * self.lanes) as i64) as i32)
             }

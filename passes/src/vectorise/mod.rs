@@ -58,7 +58,7 @@ pub fn vectorise(f: &mut Function, cx: &mut Context) -> Result<()> {
     }
     let flow = cx.flow(f);
     let mut loops = SmallVec::<[Loop; 4]>::new();
-    for this in flow.loops().filter(|&this| flow[this].is_innermost) {
+    for this in flow.loops().filter(|&this| flow[this].is_innermost && !f[flow[this].header].is_cold) {
         match check_instructions(f, cx, &flow, this) {
             Ok(()) => loops.push(this),
             Err(reason) => cx.remark_on_loop(f, &flow, this, || format!("not vectorised: {reason}")),

@@ -69,6 +69,8 @@ pub(super) enum Item {
     Enter(Block, bool),
     /// An instruction, with its block if only some lanes reach that.
     Run(Inst, Option<Block>),
+    /// Gives the parameter of the reduction of this number, which only waits, what the lane before has for it.
+    Pass(usize),
 }
 
 pub(super) struct Nest<'a> {
@@ -130,6 +132,7 @@ impl<'a> Nest<'a> {
             }
         }
         nest.find_variations(f)?;
+        nest.order_waiting_values(f).ok_or("a value passes from round to round")?;
         nest.streams = Streams::find(f, &nest, cx.traits().pointer_bits)?;
         nest.find_needs(f)?;
         Ok(nest)
@@ -242,7 +245,7 @@ impl<'a> Nest<'a> {
             self.find_units(f)?;
             let chosen = self.units.iter().flat_map(|(_, unit)| &unit.items).filter_map(|item| match *item {
                 Item::Enter(block, _) => Some(&f[block].params),
-                Item::Run(..) => None,
+                Item::Run(..) | Item::Pass(_) => None,
             });
             for param in chosen.flatten().copied().collect::<Vec<_>>() {
                 changed |= self.vary(param, BY_LANE | BY_ROW);
@@ -283,6 +286,35 @@ impl<'a> Nest<'a> {
             self.units.push((first, unit));
         }
         Ok(())
+    }
+
+    /// Puts the code for each value that waits a round before all else, unless it depends on such a value or on a store.
+    fn order_waiting_values(&mut self, f: &Function) -> Option<()> {
+        if !self.reductions.iter().any(Reduction::waits) {
+            return Some(());
+        }
+        let mut wanted: FxHashSet<Value> =
+            self.reductions.iter().filter(|reduction| reduction.waits()).map(|reduction| reduction.next).collect();
+        wanted.iter().all(|&next| self.variation(next) & BY_LANE != 0).then_some(())?;
+        let [(_, unit)] = &mut self.units[..] else { return None };
+        let (mut first, mut rest) = (Vec::new(), Vec::new());
+        for &item in unit.items.iter().rev() {
+            let Item::Run(inst, None) = item else { return None };
+            if f[inst].results.iter().any(|result| wanted.contains(result)) {
+                f[inst].is_removable(None).then_some(())?;
+                wanted.extend(&f[inst].args);
+                first.push(item);
+            } else if f[inst].op == Op::Store
+                && first.iter().any(|&item| matches!(item, Item::Run(load, _) if f[load].op == Op::Load))
+            {
+                return None;
+            } else {
+                rest.push(item);
+            }
+        }
+        let passes = (0..self.reductions.len()).filter(|&at| self.reductions[at].waits()).map(Item::Pass);
+        unit.items = first.into_iter().rev().chain(passes).chain(rest.into_iter().rev()).collect();
+        self.reductions.iter().all(|reduction| !wanted.contains(&reduction.param)).then_some(())
     }
 
     fn find_needs(&mut self, f: &Function) -> Result<(), Refusal> {

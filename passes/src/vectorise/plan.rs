@@ -6,6 +6,7 @@ use flagmir_mir::{Effects, Function, Inst, Op, Type, Value, VectorOp};
 use super::Refusal;
 use super::linear::Level;
 use super::nest::{BY_LANE, BY_ROW, Item, Nest};
+use super::reduction::Reduction;
 use super::streams::{Access, Stream};
 
 /// The rows of a tile.
@@ -47,6 +48,8 @@ pub(super) struct Plan {
     pub modes: Vec<Mode>,
     /// For each stream, the innermost loop during which its element stays in a register.
     pub held: Vec<Option<Level>>,
+    /// The loop walks down through memory, so its first round is in the highest lane.
+    pub is_reversed: bool,
     /// Whether the last rounds run under a mask.
     pub masks_tail: bool,
     /// Whether it has a float division or square root.
@@ -108,7 +111,14 @@ fn held_during(nest: &Nest, stream: &Stream) -> Option<Level> {
 impl Plan {
     pub fn new(f: &Function, nest: &Nest, target: &dyn Target, assumption: Assumption) -> Result<Self, Refusal> {
         let streams = &nest.streams.all;
-        let modes: Vec<Mode> = streams.iter().map(|stream| mode(nest, stream, assumption)).collect();
+        let mut modes: Vec<Mode> = streams.iter().map(|stream| mode(nest, stream, assumption)).collect();
+        let falls = |(stream, mode): (&Stream, &Mode)| {
+            let stride = stream.stride(nest.lane).as_number();
+            *mode == Mode::Shared || stream.accesses.iter().all(|access| stride == Some(-access.size()))
+        };
+        let is_reversed =
+            nest.members.len() == 1 && modes.contains(&Mode::OneByOne) && streams.iter().zip(&modes).all(falls);
+        modes.iter_mut().filter(|mode| is_reversed && **mode == Mode::OneByOne).for_each(|mode| *mode = Mode::Adjacent);
         let held = streams.iter().map(|stream| held_during(nest, stream)).collect();
         let transposes = modes.iter().any(|mode| matches!(mode, Mode::Transposed(_)));
 
@@ -144,6 +154,7 @@ impl Plan {
             rows: if nest.lane > 0 { ROWS } else { 1 },
             modes,
             held,
+            is_reversed,
             masks_tail: true,
             divides,
         };
@@ -159,7 +170,7 @@ impl Plan {
         if nest.lane > 0 && (needs_masks || !shares_loads(nest)) {
             return Err("its rows share no work");
         }
-        plan.masks_tail = can_mask;
+        plan.masks_tail = can_mask && !(is_reversed && divides) && !nest.reductions.iter().any(Reduction::waits);
         // A target with mask registers also has twice as many for vectors.
         let most_vectors = if nest.lane > 0 && target.traits().vector_bits < 512 { 2 } else { 4 };
         plan.vectors = match size {
@@ -174,7 +185,7 @@ impl Plan {
     /// The stride that the plan assumes or knows for a stream in a loop.
     pub fn known_stride(&self, nest: &Nest, stream: usize, level: Level) -> Option<i64> {
         let assumes_one_element = match self.modes[stream] {
-            Mode::Adjacent => level == nest.lane,
+            Mode::Adjacent => level == nest.lane && !self.is_reversed,
             mode => mode == Mode::Transposed(level),
         };
         let stream = &nest.streams.all[stream];
@@ -186,6 +197,7 @@ impl Plan {
         let rows = if self.rows > 1 { format!("{} rows of ", self.rows) } else { String::new() };
         let how = match () {
             _ if transposes => ", transposing",
+            _ if self.is_reversed => ", downwards",
             _ if self.modes.contains(&Mode::OneByOne) => ", gathering",
             _ => "",
         };
@@ -246,6 +258,7 @@ impl Costs<'_> {
                         .then_some(())?;
                         (2, nest.flow.predecessors(block).len() * f[block].params.len().max(1))
                     }
+                    Item::Pass(_) => (0, 2),
                     Item::Run(inst, _) if f[inst].results.first().is_some_and(|&result| !nest.is_needed(result)) => {
                         continue;
                     }

@@ -1,4 +1,5 @@
-//! Values that a loop only accumulates, so that each lane can keep a share.
+//! Values that a loop only accumulates, so that each lane can keep a share; and values that only wait a round, so that
+//! each lane can have them from its neighbour.
 
 use flagmir_mir::analysis::Flow;
 use flagmir_mir::{Emit, Function, IntCond, Op, Type, Value};
@@ -12,7 +13,7 @@ pub(super) struct Reduction {
     pub start: Value,
     /// What the parameter is next time round.
     pub next: Value,
-    /// Joins two shares. A comparison takes the first if it holds.
+    /// Joins two shares. A comparison takes the first if it holds. A shuffle marks a value that waits.
     pub op: Op,
 }
 
@@ -25,15 +26,22 @@ impl Reduction {
                 Err("reordering its float sum or product would change the result")
             }
             Some(op) if f.ty(param) != Type::I1 => Ok(Self { param, start, next, op }),
+            None if f.ty(param) != Type::I1 && flow[induction.this].blocks.len() == 1 => {
+                Ok(Self { param, start, next, op: Op::Shuffle })
+            }
             _ => Err("a value passes from round to round"),
         }
+    }
+
+    pub fn waits(&self) -> bool {
+        self.op == Op::Shuffle
     }
 
     /// A share to which nothing has been added.
     pub fn empty_share(&self, out: &mut impl Emit) -> Value {
         let ty = out.ty(self.param);
         match self.op {
-            Op::ICmp(_) => self.start,
+            Op::ICmp(_) | Op::Shuffle => self.start,
             Op::FAdd => out.int(ty, 1i128 << (ty.bits(0) - 1)),
             Op::FMul if ty == Type::F32 => out.f32(1.0),
             Op::FMul => out.f64(1.0),
@@ -44,6 +52,9 @@ impl Reduction {
     }
 
     pub fn join(&self, out: &mut impl Emit, a: Value, b: Value) -> Value {
+        if self.waits() {
+            return b;
+        }
         let Op::ICmp(cond) = self.op else {
             let ty = out.ty(a);
             return out.op(self.op, &[a, b], ty);

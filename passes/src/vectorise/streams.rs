@@ -175,6 +175,7 @@ impl<'a> Sums<'a> {
         match f[inst].op {
             Op::Add | Op::PtrAdd => arg(0)?.plus(&arg(1)?),
             Op::Sub => arg(0)?.plus(&arg(1)?.times(&Linear::number(-1))?),
+            Op::Xor if f.signed(f.arg(inst, 1)) == Some(-1) => arg(1)?.plus(&arg(0)?.times(&Linear::number(-1))?),
             Op::Mul => arg(0)?.times(&arg(1)?),
             Op::Shl => {
                 let count = f.unsigned(f.arg(inst, 1)).filter(|&count| count < self.pointer_bits.into())?;

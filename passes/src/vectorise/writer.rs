@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::linear::Level;
 use super::nest::{BY_LANE, BY_ROW, Item, Nest, Unit, Variation};
 use super::plan::{Plan, has, has_whole};
+use super::reduction::Reduction;
 
 /// One vector of a tile.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,6 +36,8 @@ pub(super) enum Fixed {
     /// A stream's stride in a loop, times a number.
     Stride(usize, Level, usize),
     Splat(Value),
+    /// A shift's count, reduced to the width.
+    Count(Value),
     /// How far each lane of a counter is ahead of the first.
     Ramp(Value),
 }
@@ -160,9 +163,29 @@ impl Writer<'_> {
                 match item {
                     Item::Enter(block, is_guarded) => self.enter(block, is_guarded, part),
                     Item::Run(inst, guard) => self.instruction(inst, guard, part),
+                    Item::Pass(reduction) => self.pass_on(&self.nest.reductions[reduction], part),
                 }
             }
         }
+    }
+
+    /// Which of a vector's rounds is in this lane. It is its own inverse.
+    pub fn round_in(&self, lane: usize) -> usize {
+        if self.plan.is_reversed { self.lanes - 1 - lane } else { lane }
+    }
+
+    /// The loop's own parameter holds what the last vector of the last trip passed on.
+    fn pass_on(&mut self, &Reduction { param, next, .. }: &Reduction, part: Part) {
+        let before = match part.vector.checked_sub(1) {
+            Some(vector) => self.get(next, Part { vector, ..part }),
+            None => self.get(param, Part { vector: self.vectors.end - 1, ..part }),
+        };
+        let (now, lanes) = (self.get(next, part), self.lanes);
+        let passed = match self.plan.is_reversed {
+            true => self.shuffle(now, before, |lane| lane + 1),
+            false => self.shuffle(before, now, |lane| lane + lanes - 1),
+        };
+        self.set(param, part, passed);
     }
 
     fn edge_mask(&mut self, edge: Entry, part: Part) -> Value {
@@ -217,8 +240,13 @@ impl Writer<'_> {
             _ if self.f[inst].effects(None) == flagmir_mir::Effects::Pure
                 && has_whole(self.f, self.target, inst, self.lanes) =>
             {
-                let args: Values = args.iter().map(|&arg| self.get_vector(arg, part)).collect();
-                self.op(op, &args, self.wide(ty))
+                let mut lanes: Values = args.iter().map(|&arg| self.get_vector(arg, part)).collect();
+                let is_shift = matches!(op, Op::Shl | Op::LShr | Op::AShr);
+                if is_shift && self.f.is_computed(args[1]) && self.nest.is_invariant(self.f, args[1]) {
+                    let counts = lanes[1];
+                    lanes[1] = self.once(Fixed::Count(args[1]), |this| this.op_imm(Op::And, counts, ty.bits(0) - 1));
+                }
+                self.op(op, &lanes, self.wide(ty))
             }
             _ => self.gather(ty, |this, lane| {
                 let copies: Values = args.iter().map(|&arg| this.get(arg, part)).collect();

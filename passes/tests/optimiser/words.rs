@@ -19,7 +19,11 @@ fn loads_left(dice: &mut Dice, parts: &[(usize, usize)], extension: &str, betwee
         text += &format!("%t{} = {} i64 {a}, {b}\n", terms.len(), dice.pick(&["or", "add", "xor"]));
         terms.push(format!("%t{}", terms.len()));
     }
-    let before = flagmir_mir::text::parse(&format!("{text}store i64 {}, [%p + 16]\nreturn\n}}", terms[0]), &|_, _| unreachable!()).unwrap();
+    let before = flagmir_mir::text::parse(
+        &format!("{text}store i64 {}, [%p + 16]\nreturn\n}}", terms[0]),
+        &|_, _| unreachable!(),
+    )
+    .unwrap();
     let (mut after, mut expected) = (before.clone(), dice.bytes(24));
     let mut actual = expected.clone();
     run(&["simplify"], &mut after).unwrap();

@@ -31,6 +31,7 @@ impl Conduct for X86 {
             Mn::SetFrame => Action::Link(RBP),
             Mn::ResetStack => Action::Reset(RBP),
             Mn::Call => Action::Call,
+            Mn::TailCall => Action::TailCall,
             Mn::Ret => Action::Return,
             Mn::Div | Mn::Idiv | Mn::FDiv | Mn::FSqrt => Action::Divide { bytes },
             Mn::Vector if row.name[0].starts_with("div") || row.name[0].starts_with("sqrt") => Action::Divide { bytes },

@@ -1,6 +1,6 @@
 //! `--cpu dispatch`: each function starts by comparing a byte that holds the CPU's level.
 //!
-//! On the best CPUs that is two branches that are not taken. The byte is 0 until the first call asks the CPU; threads
+//! On the best CPUs that is a branch that is not taken. The byte is 0 until the first call asks the CPU; threads
 //! that race to do so all write the same value.
 
 use flagmir_mir::{
@@ -23,33 +23,32 @@ pub(super) fn add(module: &mut Module, entries: &[(Symbol, Vec<Symbol>)], system
     module.functions.iter().enumerate().for_each(|(at, f)| positions[f.symbol] = at);
     for (symbol, versions) in entries {
         let (baseline, adx) = (versions[0], versions[1]);
-        let unknown = module.symbols.fresh(&format!("{}.first", module.symbols[*symbol].name()));
+        let lesser = module.symbols.fresh(&format!("{}.lesser", module.symbols[*symbol].name()));
         let f = &mut module.functions[positions[*symbol]];
         let (entry, mut out) = (f.entry(), Sequence::new(f, f.place));
-        compare_and_leave(&mut out, level, 2, &[(Cc::E, adx), (Cc::B, unknown)]);
+        compare_and_leave(&mut out, level, 3, Cc::B, lesser);
         out.f[entry].insts.splice(..0, out.insts);
 
-        let mut f = Function::new(unknown, Signature::default());
+        let mut f = Function::new(lesser, Signature::default());
         let (entry, mut out) = (f.entry(), Sequence::new(&mut f, Default::default()));
-        compare_and_leave(&mut out, level, 1, &[(Cc::E, baseline)]);
+        compare_and_leave(&mut out, level, 2, Cc::E, adx);
+        compare_and_leave(&mut out, level, 1, Cc::E, baseline);
         let [callee, byte] = [detector, level].map(|symbol| out.f.symbol_address(symbol));
         out.emit(Mn::Call.key(system == System::Windows, Form::None).with(&[callee]), &[]);
         let store = Address::new(out.f, byte, 0).between(Mn::Mov.key(Size::B, Form::Mr), &[], &[out.f.register(R11)]);
         out.emit(store, &[]);
-        compare_and_leave(&mut out, level, 0, &[(Cc::Ae, *symbol)]);
-        out.emit(Mn::Ud2.only().with(&[]), &[]);
+        let again = out.f.symbol_address(*symbol);
+        out.emit(Mn::TailCall.only().with(&[again]), &[]);
         (f[entry].insts, f.frame) = (out.insts, Some(Frame { bytes: 0 }));
         module.define(f, Linkage::Private);
     }
     Ok(())
 }
 
-fn compare_and_leave(out: &mut Sequence, level: Symbol, with: u8, ways: &[(Cc, Symbol)]) {
+fn compare_and_leave(out: &mut Sequence, level: Symbol, with: u8, cc: Cc, to: Symbol) {
     let (byte, with) = (out.f.symbol_address(level), out.int(Type::I64, with));
     let compare = Address::new(out.f, byte, 0).between(Mn::Cmp.key(Size::B, Form::Mi), &[], &[with]);
     let compare = out.emit(compare, &[]);
-    for &(cc, to) in ways {
-        let args: Vec<_> = [out.f.symbol_address(to)].into_iter().chain(out.flags(compare, cc.reads())).collect();
-        out.emit(Mn::Leave.key(cc, Form::None).with(&args), &[]);
-    }
+    let args: Vec<_> = [out.f.symbol_address(to)].into_iter().chain(out.flags(compare, cc.reads())).collect();
+    out.emit(Mn::Leave.key(cc, Form::None).with(&args), &[]);
 }

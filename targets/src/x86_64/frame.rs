@@ -4,12 +4,12 @@
 //! is a frame pointer only when a slot needs more alignment than the stack has.
 
 use flagmir_mir::target::RegSet;
-use flagmir_mir::{Emit, Frame, Function, InstData, Op, Result, Sequence, Type, ensure};
+use flagmir_mir::{Block, Emit, Frame, Function, InstData, Op, Result, Sequence, Type, ensure};
 
 use super::X86;
 use super::abi::caller_saved;
 use super::registers::{ALL_GENERAL, R11, RBP, RSP};
-use super::table::{Address, ISA, Key, Mn};
+use super::table::{Address, Form, ISA, Key, Mn};
 use crate::lowering::{SlotArea, written_registers};
 
 const STACK_ALIGN: u32 = 16;
@@ -44,6 +44,33 @@ struct Layout {
     vectors_at: u32,
 }
 
+/// Turns each direct call that only a return follows into a jump. Without slots, the callee can use nothing of the frame.
+pub(super) fn make_tail_calls(x86: &X86, f: &mut Function) -> Result<()> {
+    if !f.slots.is_empty() || x86.is_win64(&f.signature)? {
+        return Ok(());
+    }
+    let only_returns = |f: &Function, mut block: Block, mut rest: usize| {
+        for _ in 0..4 {
+            match (&f[block].insts[rest..], &f[block].edges[..]) {
+                (&[last], []) => return Key::of(f, last) == Some(Mn::Ret.only()),
+                (&[last], [edge]) if f[last].op == Op::Jump => (block, rest) = (edge.to, 0),
+                _ => break,
+            }
+        }
+        false
+    };
+    for block in f.layout.clone() {
+        let [.., call, _] = f[block].insts[..] else { continue };
+        if Key::of(f, call) == Some(Mn::Call.key(false, Form::None)) && only_returns(f, block, f[block].insts.len() - 1)
+        {
+            f[call] = InstData { place: f[call].place, ..Mn::TailCall.only().with(&f[call].args) };
+            f[block].insts.pop();
+            f[block].edges.clear();
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn build(x86: &X86, f: &mut Function) -> Result<()> {
     let written = written_registers(f, &ISA.table);
     let calls = f.all_insts().any(|inst| Key::of(f, inst).is_some_and(|key| key.mn == Mn::Call));
@@ -69,7 +96,7 @@ pub(super) fn build(x86: &X86, f: &mut Function) -> Result<()> {
                 layout.write_prologue(out);
             }
             slots.address(out.f, inst, rsp, (if realign.is_some() { rbp } else { rsp }, room + above));
-            if Key::of(out.f, inst) == Some(Mn::Ret.only()) {
+            if Key::of(out.f, inst).is_some_and(|key| matches!(key.mn, Mn::Ret | Mn::TailCall)) {
                 layout.write_epilogue(out);
             }
             out.append(inst);

@@ -166,7 +166,7 @@ impl Writer<'_> {
             Mn::SaveVector => FrameStep::Save(reg(f.arg(inst, 2)), f[inst].offset as u32),
             Mn::SetFrame => FrameStep::SetFramePointer(RBP),
             Mn::ResetStack => FrameStep::ResetStackPointer,
-            Mn::Ret => FrameStep::Return,
+            Mn::Ret | Mn::TailCall => FrameStep::Return,
             _ => return Ok(()),
         };
         self.push(Item::Frame(step));
@@ -209,12 +209,12 @@ impl Writer<'_> {
             }
         }
         match (detail.key.mn, detail.key.form) {
-            (Mn::Call | Mn::Leave, Form::None) => {
-                let code = match detail.key.cc() {
-                    _ if detail.key.mn == Mn::Call => Code::Call_rel32_64,
-                    Cc::E => Code::Je_rel32_64,
-                    Cc::B => Code::Jb_rel32_64,
-                    _ => Code::Jae_rel32_64,
+            (mn @ (Mn::Call | Mn::TailCall | Mn::Leave), Form::None) => {
+                let code = match mn {
+                    Mn::Call => Code::Call_rel32_64,
+                    Mn::TailCall => Code::Jmp_rel32_64,
+                    _ if detail.key.cc() == Cc::E => Code::Je_rel32_64,
+                    _ => Code::Jb_rel32_64,
                 };
                 instruction = Instruction::with_branch(code, 0).map_err(unencodable)?;
                 reference = symbol(0).map(|symbol| Reference::Symbol(symbol, Patch::Call32));

@@ -142,6 +142,10 @@ impl Target for X86 {
         vector::supports(self, operation)
     }
 
+    fn multiplies_from_memory(&self) -> bool {
+        true
+    }
+
     fn logic_overwrites_carry(&self) -> bool {
         true
     }
@@ -254,6 +258,7 @@ impl Machine for X86 {
     }
 
     fn build_frame(&self, f: &mut Function) -> Result<()> {
+        frame::make_tail_calls(self, f)?;
         vector::clear_upper_halves(f);
         frame::build(self, f)
     }

@@ -422,13 +422,16 @@ fn control(t: &mut Rows) {
         .add(Mn::Ret.only(), "", &[], &[])
         .encoded(Code::Retnq, &[])
         .ends_block(Some(0));
+    t.family("call.tail", Level::Baseline, DESTROYS, 1).add(Mn::TailCall.only(), "", &[], &[Operand::Symbol]);
+    t.ends_block(Some(0));
+    t.row().clobbers = super::abi::caller_saved(false);
     t.family("ud2", Level::Baseline, KEEPS, 1)
         .add(Mn::Ud2.only(), "", &[], &[])
         .encoded(Code::Ud2, &[])
         .ends_block(Some(0));
 
     // Goes on in another function, before this one has a frame.
-    for cc in [Cc::E, Cc::B, Cc::Ae] {
+    for cc in [Cc::E, Cc::B] {
         t.family("leave", Level::Baseline, FlagEffects { reads: cc.reads(), ..KEEPS }, 1);
         t.add(Mn::Leave.key(cc, Form::None), cc.name(), &[], &[Operand::Symbol]).effects(Effects::Unknown);
     }

@@ -72,6 +72,7 @@ pub(super) enum Mn {
     Call,
     Ret,
     Leave,
+    TailCall,
     Cpuid,
     Xgetbv,
     Ud2,

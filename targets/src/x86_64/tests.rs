@@ -74,7 +74,7 @@ fn each_row_has_the_flag_effects_that_iced_gives_its_encoding() {
             instructions.iter().fold(Units::NONE, |all, instruction| all | units(instruction.rflags_modified()));
         match (ISA.detail(opcode).key.mn, &instructions[..]) {
             // What a callee does is not in the encoding.
-            (Mn::Call, _) => assert_eq!(ours.writes().len(), 6, "{name}"),
+            (Mn::Call | Mn::TailCall, _) => assert_eq!(ours.writes().len(), 6, "{name}"),
             // iced says that a shift by CL always writes.
             _ if !ours.conditional.is_empty() => {
                 assert_eq!((ours.conditional, ours.results()), (modified, Units::NONE), "{name}")

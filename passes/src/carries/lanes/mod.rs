@@ -7,6 +7,9 @@
 //! last:   one to eight rounds under a mask
 //! ```
 //!
+//! Under variable timing, a loop without products starts by guessing that no carry passes through a whole limb. When one
+//! does, the exact loop takes over.
+//!
 //! The loop is first copied and its value chains opened. Then no word that goes round it depends on its own past, so
 //! each is the lane below; and each carry depends on its past only through one adder, where [`widen`] looks ahead.
 
@@ -15,13 +18,13 @@ mod widen;
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::analysis::induction::Induction;
 use flagmir_mir::analysis::{Flow, Homes, Loop, UseCounts};
-use flagmir_mir::target::Target;
-use flagmir_mir::{Block, Edge, Emit, Function, IntCond, Lane, Op, Result, Sequence, Type, ValueMap, Values, VectorOp};
+use flagmir_mir::target::{Target, Timing};
+use flagmir_mir::{Block, Edge, Emit, Function, IntCond, Lane, Op, Result, Sequence, Type, Value, Values, VectorOp};
 
 use super::column::is_adder;
 use super::value_chains::open_fully;
-use crate::loops::{block_for, overlap, sink};
-use crate::portable::{clone_blocks, close_loop};
+use crate::loops::{block_for, fork, overlap, sink};
+use crate::portable::close_loop;
 use crate::{Context, Goal};
 use widen::{Plan, Round};
 
@@ -50,12 +53,19 @@ pub(crate) fn has_lanes_for(f: &Function, block: Block, target: &dyn Target) -> 
 }
 
 /// The fewest limbs for which a vector loop is the faster. One that multiplies and then adds into memory takes longest to
-/// get going.
+/// get going, and logic or a second chain slows a scalar loop most.
 pub(crate) fn threshold(f: &Function, blocks: &[Block], cx: &Context) -> u32 {
     let insts = || blocks.iter().flat_map(|&block| &f[block].insts);
     let accumulates =
         insts().any(|&inst| f[inst].op == Op::UMulW) && insts().filter(|&&inst| is_adder(f, inst)).count() > 1;
-    cx.tuning(f).vector_threshold.unwrap_or(if accumulates { 42 } else { 20 }).max(u32::from(LANES) + 1)
+    let is_obstructed = insts().any(|&inst| matches!(f[inst].op, Op::And | Op::Or | Op::Xor | Op::Select))
+        || insts().filter(|&&inst| is_adder(f, inst)).count() > 1;
+    let usual = match () {
+        _ if accumulates => 42,
+        _ if is_obstructed => 12,
+        _ => 20,
+    };
+    cx.tuning(f).vector_threshold.unwrap_or(usual).max(u32::from(LANES) + 1)
 }
 
 pub fn carry_lanes(f: &mut Function, cx: &mut Context) -> Result<()> {
@@ -69,6 +79,7 @@ pub fn carry_lanes(f: &mut Function, cx: &mut Context) -> Result<()> {
         has(&|inst| is_adder(f, inst) && f.ty(f.result(inst)) == Type::I64)
             && has(&|inst| f[inst].op == Op::Load)
             && f[block].edges.len() == 2
+            && !f[block].is_cold
             && flow.entry_and_latch(this).is_some()
             && has_lanes_for(f, block, cx.target)
     };
@@ -83,18 +94,18 @@ pub fn carry_lanes(f: &mut Function, cx: &mut Context) -> Result<()> {
     sink(f, cx)?;
     let flow = cx.flow(f);
     let (homes, uses, aliases) = (Homes::new(f), UseCounts::new(f), Aliases::new(f, &flow, 64));
+    // The loops change over together, because a scalar loop waits long for what a vector loop has just stored.
+    let least = versions.iter().map(|version| threshold(f, &[version.copy], cx)).max().expect("there is a version");
     let mut failed = Vec::new();
     for version in versions {
         let this = flow.loop_of(version.copy).expect("the copy is a loop");
         let done = close_loop(f, &flow, &uses, this).expect("it has one exit");
         let induction = Induction::new(f, &flow, &homes, this, None, 64).expect("it has one way in");
-        let outcome = vectorise(f, cx, &induction, &aliases, &version, done);
-        let message = |f: &Function, cx: &Context| match outcome {
-            Ok(()) => format!("from {} limbs, its carries run in vector lanes", threshold(f, &[version.copy], cx)),
+        let outcome = vectorise(f, cx, &induction, &aliases, &version, done, least);
+        cx.remark_on_loop(f, &flow, this, || match outcome {
+            Ok(()) => format!("from {least} limbs, its carries run in vector lanes"),
             Err(reason) => format!("its carries do not run in vector lanes: {reason}"),
-        };
-        let message = if cx.settings.remarks { message(f, cx) } else { String::new() };
-        cx.remark_on_loop(f, &flow, this, || message);
+        });
         failed.extend(outcome.is_err().then_some(version.chooser));
     }
     failed.into_iter().for_each(|chooser| f.set_jump(chooser, f[chooser].edges[0].clone()));
@@ -106,11 +117,8 @@ pub fn carry_lanes(f: &mut Function, cx: &mut Context) -> Result<()> {
 fn add_copy(f: &mut Function, flow: &Flow, uses: &UseCounts, this: Loop) -> Version {
     close_loop(f, flow, uses, this).expect("a loop of one block has one exit");
     let chooser = block_for(f, flow.entry_and_latch(this).expect("it is a candidate").0);
-    let copy = clone_blocks(f, &[flow[this].header], &mut ValueMap::default())[0];
-    let (into_copy, undecided) = (Edge { to: copy, args: f[chooser].edges[0].args.clone() }, f.constant(Type::I1, 1));
-    f[chooser].edges.push(into_copy);
-    let branch = f.terminator(chooser);
-    (f[branch].op, f[branch].args) = (Op::Branch, Values::from_slice(&[undecided]));
+    let undecided = f.constant(Type::I1, 1);
+    let copy = fork(f, chooser, flow[this].header, undecided);
     // The second block before the scalar loop is its preheader; the first is where the hazards' test also leads.
     let scalar = f.split_edge(chooser, 0);
     f.split_edge(scalar, 0);
@@ -125,13 +133,14 @@ fn vectorise(
     aliases: &Aliases,
     version: &Version,
     done: Block,
+    least: u32,
 ) -> Result<(), &'static str> {
     let test = induction.exit_test(f).ok_or("no counter decides when the loop ends")?;
     let count = induction.count(f, &test)?;
     let plan = Plan::new(f, induction, version.copy, cx.target)?;
     let hazards =
         overlap::hazards(f, induction, aliases, version.copy, LANES.into(), 64).ok_or("its accesses may overlap")?;
-    let (least, place) = (threshold(f, &[version.copy], cx), f[f.terminator(version.copy)].place);
+    let place = f[f.terminator(version.copy)].place;
 
     // A count of zero stands for the whole range of its type, and is left to the scalar loop.
     let (trips, is_short) = Sequence::at_end(f, version.chooser, |out| {
@@ -154,18 +163,50 @@ fn vectorise(
     let (invariants, first) = plan.emit_start(&mut out, induction, &start);
     let fewer = out.op_imm(Op::Add, trips, -1);
     let rounds = out.op_imm(Op::LShr, fewer, LANES.ilog2());
-    out.f[enter].insts = std::mem::take(&mut out.insts);
-    f.terminate(enter, Op::Jump, &[], [Edge { to: main, args: first.iter().copied().chain([rounds]).collect() }]);
+    let guesses = cx.timing() == Timing::Variable && !plan.multiplies(out.f);
+    let opening = if guesses { plan.for_guessing(&mut out, &first) } else { first.clone() };
+    f[enter].insts = out.insts;
+    let counted = |to, state: &[Value], left| Edge { to, args: state.iter().copied().chain([left]).collect() };
+    let add_state = |f: &mut Function, block, like: &[Value]| -> Values {
+        like.iter().map(|&value| f.add_param(block, f.ty(value))).collect()
+    };
+    // Ends a round, and goes on at `header` or else at `leave`.
+    let close = |round: Round, mut out: Sequence, [block, header, leave]: [Block; 3], left: Value| {
+        let (next, left) = (round.finish(&mut out).into_next(&mut out), out.op_imm(Op::Add, left, -1));
+        let goes_on = out.icmp_imm(IntCond::Ne, left, 0);
+        out.f[block].insts = out.insts;
+        out.f.terminate(block, Op::Branch, &[goes_on], [counted(header, &next, left), Edge::new(leave, &next)]);
+    };
+    let header = if guesses { f.add_block() } else { main };
+    f.terminate(enter, Op::Jump, &[], [counted(header, &opening, rounds)]);
+    if guesses {
+        let [right, wrong, ended] = std::array::from_fn(|_| f.add_block());
+        let (state, left) = (add_state(f, header, &opening), f.add_param(header, Type::I64));
+        let mut out = Sequence::new(f, place);
+        let round = Round::new(&plan, &invariants, &state, None).begin(&mut out);
+        let is_wrong = round.is_in_doubt(&mut out);
+        f[header].insts = out.insts;
+        f.terminate(header, Op::Branch, &[is_wrong], [Edge::new(wrong, &[]), Edge::new(right, &[])]);
+        close(round, Sequence::new(f, place), [right, header, ended], left);
+        let final_state = add_state(f, ended, &opening);
+        for (block, state) in [(wrong, &state), (ended, &final_state)] {
+            let mut out = Sequence::new(f, place);
+            let exact = plan.after_guessing(&mut out, state);
+            f[block].insts = out.insts;
+            f.terminate(
+                block,
+                Op::Jump,
+                &[],
+                [if block == wrong { counted(main, &exact, left) } else { Edge::new(last, &exact) }],
+            );
+        }
+        f[wrong].is_cold = true;
+    }
+    let (state, left) = (add_state(f, main, &first), f.add_param(main, Type::I64));
+    let mut out = Sequence::new(f, place);
+    close(Round::new(&plan, &invariants, &state, None).begin(&mut out), out, [main, main, last], left);
 
-    let state: Values = first.iter().map(|&value| f.add_param(main, f.ty(value))).collect();
-    let (left, mut out) = (f.add_param(main, Type::I64), Sequence::new(f, place));
-    let next = Round::new(&plan, &invariants, &state, None).emit(&mut out).into_next(&mut out);
-    let left = out.op_imm(Op::Add, left, -1);
-    let goes_on = out.icmp_imm(IntCond::Ne, left, 0);
-    out.f[main].insts.append(&mut out.insts);
-    let again = Edge { to: main, args: next.iter().copied().chain([left]).collect() };
-    out.f.terminate(main, Op::Branch, &[goes_on], [again, Edge::new(last, &[])]);
-
+    let (next, mut out) = (add_state(f, last, &first), Sequence::new(f, place));
     let top_lane = out.op_imm(Op::And, fewer, LANES - 1);
     let two = out.int(Type::I64, 2);
     let above = out.shl(two, top_lane);
@@ -173,7 +214,8 @@ fn vectorise(
     let lanes = out.trunc(lanes, Type::I8);
     let mask = out.op(Op::Bitcast, &[lanes], MASK);
     let leaving = Round::new(&plan, &invariants, &next, Some(mask))
-        .emit(&mut out)
+        .begin(&mut out)
+        .finish(&mut out)
         .into_leaving(&mut out, induction, top_lane, fewer);
     f[last].insts = out.insts;
     f.terminate(last, Op::Jump, &[], [Edge::new(done, &leaving)]);

@@ -80,7 +80,7 @@ impl Plan {
     pub fn emit_start(&self, out: &mut Sequence, induction: &Induction, start: &[Value]) -> (Invariants, Values) {
         let mut invariants = Invariants::default();
         for &value in &self.invariants {
-            let lanes = out.splat(value, LIMBS);
+            let lanes = out.splat(value, if out.f.ty(value) == Type::I1 { MASK } else { LIMBS });
             invariants.lanes.insert(value, lanes);
         }
         for &step in &self.steps {
@@ -102,6 +102,35 @@ impl Plan {
             });
         }
         (invariants, state)
+    }
+
+    pub fn multiplies(&self, f: &Function) -> bool {
+        self.steps.iter().any(|&step| matches!(step, Step::Compute(inst) if f[inst].op == Op::UMulW))
+    }
+
+    fn with_carries(&self, out: &mut Sequence, state: &[Value], change: fn(&mut Sequence, Value) -> Value) -> Values {
+        let mut state = Values::from_slice(state);
+        for (value, &index) in state[self.streams.len()..].iter_mut().zip(&self.carried) {
+            *value = if out.f.ty(self.params[index]) == Type::I1 { change(out, *value) } else { *value };
+        }
+        state
+    }
+
+    /// The state of rounds that guess. There a carry too is the top lane of a vector.
+    pub fn for_guessing(&self, out: &mut Sequence, state: &[Value]) -> Values {
+        self.with_carries(out, state, |out, carry| {
+            let word = out.f.signed(carry).map(|bit| out.int(Type::I64, bit));
+            let word = word.unwrap_or_else(|| out.zext(carry, Type::I64));
+            out.splat(word, LIMBS)
+        })
+    }
+
+    pub fn after_guessing(&self, out: &mut Sequence, state: &[Value]) -> Values {
+        self.with_carries(out, state, |out, carries| {
+            let are_set = out.icmp_imm(IntCond::Ne, carries, 0);
+            let bits = to_integer(out, are_set);
+            out.op_imm(Op::LShr, bits, LANES - 1)
+        })
     }
 }
 
@@ -174,6 +203,10 @@ impl Planner<'_> {
                 &data.args[..2]
             }
             Op::ZExt if is_limb(&data.results[0]) && f.ty(data.args[0]) == Type::I1 => &data.args[..],
+            Op::Select if is_limb(&data.results[0]) && self.induction.is_invariant(f, data.args[0]) => {
+                self.plan.invariants.push(f.arg(inst, 0));
+                &data.args[1..]
+            }
             Op::UMulW if is_limb(&data.results[0]) => &data.args[..],
             op if op != Op::Opaque && data.args.iter().chain(&data.results).all(is_limb) => {
                 let by_constant = f.signed(data.args[data.args.len() - 1]).is_some();
@@ -198,13 +231,15 @@ pub(super) struct Round<'a> {
     state: &'a [Value],
     mask: Option<Value>,
     /// For a limb, its lanes. For the flag of an adder that takes no carry, a mask. For another flag, an integer
-    /// whose bit `k + 1` is lane `k`'s.
+    /// whose bit `k + 1` is lane `k`'s, or lanes of 0 and 1 if the round guesses.
     values: FxHashMap<Value, Value>,
+    /// The lanes that would pass a carry on, where the round has guessed that none does.
+    doubts: Values,
 }
 
 impl<'a> Round<'a> {
     pub fn new(plan: &'a Plan, invariants: &'a Invariants, state: &'a [Value], mask: Option<Value>) -> Self {
-        Self { plan, invariants, state, mask, values: invariants.lanes.clone() }
+        Self { plan, invariants, state, mask, values: invariants.lanes.clone(), doubts: Values::new() }
     }
 
     fn of(&self, f: &Function, value: Value) -> Value {
@@ -216,8 +251,26 @@ impl<'a> Round<'a> {
             + self.plan.carried.iter().position(|&carried| carried == index).expect("it was planned")]
     }
 
-    pub fn emit(mut self, out: &mut Sequence) -> Self {
+    /// Does all but the stores.
+    pub fn begin(self, out: &mut Sequence) -> Self {
+        self.emit(out, false)
+    }
+
+    pub fn finish(self, out: &mut Sequence) -> Self {
+        self.emit(out, true)
+    }
+
+    pub fn is_in_doubt(&self, out: &mut Sequence) -> Value {
+        let any = self.doubts.iter().copied().reduce(|a, b| out.or(a, b)).expect("the plan has a chain");
+        let bits = out.op(Op::Bitcast, &[any], Type::I8);
+        out.icmp_imm(IntCond::Ne, bits, 0)
+    }
+
+    fn emit(mut self, out: &mut Sequence, stores: bool) -> Self {
         for &step in &self.plan.steps {
+            if stores != matches!(step, Step::Access(inst, ..) if out.f[inst].op == Op::Store) {
+                continue;
+            }
             match (step, self.mask) {
                 (Step::Access(inst, stream, offset), mask) if out.f[inst].op == Op::Load => {
                     let pointer = self.state[stream];
@@ -236,7 +289,7 @@ impl<'a> Round<'a> {
                 }
                 (Step::Below(index), _) => {
                     let now = self.of(out.f, self.plan.again[index]);
-                    let lanes = out.shuffle(self.carried(index), now, |lane| lane + usize::from(LANES) - 1);
+                    let lanes = from_below(out, self.carried(index), now);
                     self.values.insert(self.plan.params[index], lanes);
                 }
                 (Step::Compute(inst), _) => {
@@ -250,8 +303,12 @@ impl<'a> Round<'a> {
 
     fn compute(&mut self, out: &mut Sequence, inst: Inst) -> [Value; 2] {
         let op = out.f[inst].op;
-        let operands: Values =
-            out.f[inst].args.iter().take(if op == Op::ZExt { 1 } else { 2 }).map(|&arg| self.of(out.f, arg)).collect();
+        let operands: Values = out.f[inst]
+            .args
+            .iter()
+            .take(if op == Op::Select { 3 } else { 2 })
+            .map(|&arg| self.of(out.f, arg))
+            .collect();
         match op {
             Op::AddC | Op::SubB => {
                 let index = self.plan.params.iter().position(|&param| param == out.f.arg(inst, 2));
@@ -268,6 +325,7 @@ impl<'a> Round<'a> {
                 multiply(out, [operands[0], operands[1]], tops)
             }
             Op::ZExt if out.f.ty(operands[0]) == MASK => [out.zext(operands[0], LIMBS); 2],
+            Op::ZExt if out.f.ty(operands[0]) == LIMBS => [operands[0]; 2],
             Op::ZExt => {
                 let lanes = flag_bits(out, operands[0]);
                 let mask = to_mask(out, lanes);
@@ -283,6 +341,9 @@ impl<'a> Round<'a> {
 
     fn add(&mut self, out: &mut Sequence, subtracts: bool, [x, y]: [Value; 2], carry_in: Option<Value>) -> [Value; 2] {
         let sum = out.op(if subtracts { Op::Sub } else { Op::Add }, &[x, y], LIMBS);
+        if let Some(before) = carry_in.filter(|&carry| out.f.ty(carry) == LIMBS) {
+            return self.guess(out, subtracts, [x, y, sum], before);
+        }
         let makes = if subtracts { out.icmp(IntCond::Ult, x, y) } else { out.icmp(IntCond::Ult, sum, x) };
         let Some(carry_in) = carry_in else { return [sum, makes] };
         let makes = to_integer(out, makes);
@@ -294,6 +355,19 @@ impl<'a> Round<'a> {
         let enters = out.xor(rippled, passes);
         let (mask, stepped) = (to_mask(out, enters), out.op_imm(if subtracts { Op::Add } else { Op::Sub }, sum, -1));
         [out.select(mask, stepped, sum), enters]
+    }
+
+    /// Each lane takes just the carry that the one below makes.
+    fn guess(&mut self, out: &mut Sequence, subtracts: bool, [x, y, sum]: [Value; 3], before: Value) -> [Value; 2] {
+        // The majority of three top bits.
+        let [x, third] = if subtracts { [out.not(x), sum] } else { [x, out.not(sum)] };
+        let (both, either) = (out.and(x, y), out.or(x, y));
+        let with_third = out.and(either, third);
+        let most = out.or(both, with_third);
+        let makes = out.op_imm(Op::LShr, most, 63);
+        let enters = from_below(out, before, makes);
+        self.doubts.push(out.icmp_imm(IntCond::Eq, sum, if subtracts { 0 } else { -1 }));
+        [out.op(if subtracts { Op::Sub } else { Op::Add }, &[sum, enters], LIMBS), makes]
     }
 
     /// The state after this round.
@@ -330,6 +404,11 @@ impl<'a> Round<'a> {
         };
         self.plan.leaving.iter().map(&mut leave).collect()
     }
+}
+
+/// For each lane, the one below it. `before` is from the last round.
+fn from_below(out: &mut Sequence, before: Value, now: Value) -> Value {
+    out.shuffle(before, now, |lane| lane + usize::from(LANES) - 1)
 }
 
 fn to_integer(out: &mut Sequence, mask: Value) -> Value {

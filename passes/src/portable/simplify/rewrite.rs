@@ -78,7 +78,7 @@ pub struct Rewriter<'a> {
     /// Whether any instruction with two results remains.
     pub(super) has_pairs: bool,
     pub(super) recent_loads: RecentLoads,
-    target: &'a dyn Target,
+    pub(super) target: &'a dyn Target,
     symbols: &'a Symbols,
     /// Hash chains through `available`.
     buckets: Vec<u32>,

@@ -177,6 +177,10 @@ impl generated::Context for Rewriter<'_> {
         self.f.constant(Type::Ptr, 0)
     }
 
+    fn selects_in_hardware(&mut self) -> Option<Unit> {
+        when(self.target.machine().is_some() && self.target.supports(Op::Select, Type::I32))
+    }
+
     fn less(&mut self, a: i128, b: i128) -> Option<Unit> {
         when(a < b)
     }

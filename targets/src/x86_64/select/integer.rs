@@ -55,6 +55,9 @@ impl Selector<'_, '_> {
             if let Some(bit) = self.extended_carry(extended, Op::ZExt) {
                 return self.apply_carry(Mn::Adc, rest, bit, ty);
             }
+            if let Some(bit) = self.extended_carry(extended, Op::SExt) {
+                return self.apply_carry(Mn::Sbb, rest, bit, ty);
+            }
         }
         let [mut a, mut b] = self.commuted(a, b);
         // A counter that the block's branch tests for zero can set the flag itself.

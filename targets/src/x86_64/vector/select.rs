@@ -188,9 +188,59 @@ impl Selector<'_, '_> {
         self.plain(V::Pand, ty, &[counts, mask], ty)
     }
 
+    /// The operation and the operands of logic that is part of a formula for the current instruction alone.
+    fn logic_in(&self, value: Value) -> Option<(Op, [Value; 2])> {
+        let op = self.f()[self.s.local_producer(value)?].op;
+        let operands = matches!(op, Op::And | Op::Or | Op::Xor).then(|| self.s.local(value, op))??;
+        let is_complement = op == Op::Xor && self.f().signed(operands[1]) == Some(-1);
+        (self.s.has_one_use(value) || is_complement).then_some((op, operands))
+    }
+
+    /// Adds the values that a formula reads, `depth` operations down at most.
+    fn find_sources(&self, value: Value, depth: u32, sources: &mut Vec<Value>) {
+        match self.logic_in(value).filter(|_| depth > 0) {
+            Some((_, operands)) => {
+                operands.into_iter().for_each(|operand| self.find_sources(operand, depth - 1, sources))
+            }
+            None => sources.extend((!sources.contains(&value) && self.f().signed(value) != Some(-1)).then_some(value)),
+        }
+    }
+
+    /// Each source is its column of the table.
+    fn truth_table(&self, op: Op, operands: [Value; 2], sources: &[Value]) -> usize {
+        let [x, y] = operands.map(|operand| match sources.iter().position(|&source| source == operand) {
+            Some(at) => [0xf0, 0xcc, 0xaa][at],
+            None => self.logic_in(operand).map_or(0xff, |(op, operands)| self.truth_table(op, operands, sources)),
+        });
+        match op {
+            Op::And => x & y,
+            Op::Or => x | y,
+            _ => x ^ y,
+        }
+    }
+
+    /// The deepest formula of just three sources, as one instruction.
+    fn ternary_logic(&mut self, op: Op, operands: [Value; 2], ty: Type) -> Option<Value> {
+        let with_depths = |depths: [u32; 2]| {
+            let mut sources = Vec::new();
+            (0..2).for_each(|side| self.find_sources(operands[side], depths[side], &mut sources));
+            (sources.len() == 3).then_some(sources)
+        };
+        let mut sources = [[3, 3], [2, 2], [1, 1], [1, 0], [0, 1]].into_iter().find_map(with_depths)?;
+        // The first is overwritten, so it is best unshared.
+        sources.sort_by_key(|&source| {
+            (self.in_memory(source).is_some(), !self.f().is_computed(source) || !self.s.has_one_use(source))
+        });
+        let table = self.truth_table(op, operands, &sources);
+        Some(self.vector(Shape::new(V::Pternlog, ty), &sources[..2], sources[2], Some(table)))
+    }
+
     fn vector_logic(&mut self, op: Op, shape: Shape, [a, b]: [Value; 2]) -> Value {
         let (ty, has_masks) = (shape.result, self.x86.has_mask_registers());
         let on_masks = ty.is_mask() && has_masks;
+        if let Some(value) = (has_masks && !on_masks).then(|| self.ternary_logic(op, [a, b], ty)).flatten() {
+            return value;
+        }
         for [inner, other] in [[a, b], [b, a]] {
             let complement = self.s.local(inner, Op::Xor).filter(|&[_, ones]| self.f().signed(ones) == Some(-1));
             if let (Op::And, Some([inverted, _])) = (op, complement) {
@@ -198,23 +248,6 @@ impl Selector<'_, '_> {
             }
             if on_masks && op == Op::Xor && self.f().signed(other) == Some(-1) {
                 return self.plain(V::Knot, ty, &[inner], ty);
-            }
-            let first = [Op::And, Op::Or, Op::Xor].into_iter().find_map(|op| Some((op, self.only_use(inner, op)?)));
-            if let Some((first, [x, y])) = first.filter(|_| has_masks && !on_masks) {
-                let apply = |op, x: usize, y: usize| match op {
-                    Op::And => x & y,
-                    Op::Or => x | y,
-                    _ => x ^ y,
-                };
-                // Each source is its column of the truth table. The first is overwritten, so it is best unshared.
-                let mut sources = [x, y, other];
-                sources.sort_by_key(|&source| {
-                    (self.in_memory(source).is_some(), !self.f().is_computed(source) || !self.s.has_one_use(source))
-                });
-                let column =
-                    |value| [0xf0, 0xcc, 0xaa][sources.iter().position(|&source| source == value).unwrap_or(0)];
-                let table = apply(op, apply(first, column(x), column(y)), column(other));
-                return self.vector(Shape::new(V::Pternlog, ty), &sources[..2], sources[2], Some(table));
             }
         }
         let [a, b] = self.memory_last([a, b]);

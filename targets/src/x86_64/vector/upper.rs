@@ -31,7 +31,7 @@ pub(in crate::x86_64) fn clear_upper_halves(f: &mut Function) {
     for block in f.layout.clone() {
         let mut is_dirty = dirty_at_start.contains(block);
         Sequence::rebuild(f, block, |out, inst| {
-            if is_dirty && Key::of(out.f, inst).is_some_and(|key| matches!(key.mn, Mn::Call | Mn::Ret)) {
+            if is_dirty && Key::of(out.f, inst).is_some_and(|key| matches!(key.mn, Mn::Call | Mn::TailCall | Mn::Ret)) {
                 out.emit(Mn::ZeroUpper.only().with(&[]), &[]);
             }
             is_dirty = is_dirty_after(out.f, inst, is_dirty);
