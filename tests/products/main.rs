@@ -61,10 +61,10 @@ fn every_triangle_is_proved() {
 }
 
 #[test]
-fn other_cpus_and_small_code_keep_the_nest_alone() {
+fn webassembly_and_small_code_keep_the_nest_alone() {
     let mut small = compiler();
     small.settings.goal = flagmir::Goal::Size;
-    for compiler in [Compiler::new("x86_64", Some("adx")).unwrap(), small] {
+    for compiler in [Compiler::new("wasm", None).unwrap(), small] {
         let mut module = flagmir::parse(&Kernel::Mul.text()).unwrap();
         compiler.run(&mut module).unwrap();
         assert!(module.symbols.iter().all(|(_, symbol)| !symbol.name().starts_with("product")));

@@ -21,6 +21,16 @@ fn check(compiler: &Compiler, module: Module, names: &[String], lengths: impl It
 }
 
 #[test]
+fn without_vectors_long_products_agree_with_gmp() {
+    for cpu in ["baseline", "adx"] {
+        for (module, names) in sources() {
+            let lengths = [27, 28, 29, 55, 56, 57, 64, 101, 200, 511, 513, 1100];
+            check(&Compiler::new("x86_64", Some(cpu)).unwrap(), module, &names, lengths.into_iter());
+        }
+    }
+}
+
+#[test]
 #[ignore = "it needs AVX-512 IFMA; scripts/test runs it where the host has that"]
 fn every_spelling_agrees_with_gmp() {
     for (module, names) in sources() {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::linear::{Atom, Linear};
 use super::narrow::MOST_LIMBS;
 use super::nest::{Final, Product};
-use super::routine::{self, LEAST_LIMBS, TRIANGLE_ROWS};
+use super::routine::{self, Method, TRIANGLE_ROWS};
 use crate::Context;
 
 /// A rewrite that no longer borrows its function.
@@ -21,6 +21,7 @@ pub(super) struct Plan {
     operands: [Linear; 5],
     adds: bool,
     is_triangle: bool,
+    method: Method,
     requirements: Vec<Linear>,
     shifted_trips: Vec<Option<(Linear, u32)>>,
     /// Whether `r` may overlap `a`, and `b`.
@@ -100,14 +101,17 @@ impl After {
 }
 
 impl Plan {
-    pub fn new(mut product: Product, cx: &Context) -> Result<Self, &'static str> {
+    pub fn new(mut product: Product, method: Method, cx: &Context) -> Result<Self, &'static str> {
         let (f, flow, after) = (product.path.f, product.path.flow, After::new(&mut product)?);
         let Product { mut path, r, a, n, b, k, adds, is_triangle, .. } = product;
         if n.as_constant().is_some_and(|limbs| limbs <= MOST_LIMBS.into()) {
             return Err("its rows are short enough to unroll in place");
         }
+        if is_triangle && method == Method::Limbs {
+            return Err("a whole square has twice its products");
+        }
         // The first test is of these, in a narrower range. That also bounds each loop's count.
-        let spare = [&n, &k].map(|length| length.offset((-LEAST_LIMBS).into()));
+        let spare = [&n, &k].map(|length| length.offset(-method.least_limbs()));
         path.requirements.extend(spare.clone());
         path.settle().ok_or("it is too short, or its bounds do not agree")?;
         path.requirements.retain(|sum| !spare.contains(sum));
@@ -120,6 +124,7 @@ impl Plan {
             guard: path.guard,
             after,
             is_triangle,
+            method,
             may_overlap: [first, second].map(|operand| aliases.may_overlap(object(result), object(operand))),
             operands: [r, a, n, b, k],
             adds,
@@ -187,7 +192,7 @@ impl Plan {
                 let beyond_least = self.integer(out, &k.offset(-TRIANGLE_ROWS.start()));
                 out.icmp_imm(IntCond::Ule, beyond_least, TRIANGLE_ROWS.end() - TRIANGLE_ROWS.start())
             }
-            Test::Lengths => self.are_below(out, &[n, k].map(|length| length.offset((-LEAST_LIMBS).into())), 32),
+            Test::Lengths => self.are_below(out, &[n, k].map(|length| length.offset(-self.method.least_limbs())), 32),
             Test::Size => {
                 let [n, k] = [n, k].map(|length| self.integer(out, length));
                 let products = out.mul(n, k);
@@ -205,7 +210,7 @@ impl Plan {
         }
     }
 
-    /// Whether the function is small, and has done nothing yet when it comes to the guard.
+    /// Whether the nest seldom runs, and the function is small and has done nothing yet when it comes to the guard.
     pub fn can_start_over(&self, f: &Function, flow: &Flow) -> bool {
         const LARGEST: usize = 200;
         let (mut leading, mut is_listed) = (vec![self.guard], EntitySet::new());
@@ -214,7 +219,8 @@ impl Plan {
             leading.extend(before.iter().map(|from| from.block).filter(|&block| is_listed.insert(block)));
         }
         let is_idle = |&inst: &Inst| f[inst].is_removable(None) || f[inst].effects(None) == Effects::Terminates;
-        matches!(self.after, After::Leaves { .. })
+        self.method == Method::Digits
+            && matches!(self.after, After::Leaves { .. })
             && f.all_insts().nth(LARGEST).is_none()
             && f.signature.params.iter().all(|param| param.role == Role::Plain)
             && leading.iter().all(|&block| flow.depth(block) == 0 && f[block].insts.iter().all(is_idle))

@@ -1,6 +1,7 @@
 //! A schoolbook product makes one 64-bit multiplication at a time, while a vector unit can make eight of 52 bits. A nest
 //! that is proved to be such a product gets a guard, and for long enough operands that do not overlap the result, calls a
 //! routine that works in radix 2^52, or for a factor of a few limbs in registers. The nest stays for all other cases.
+//! Without such a vector unit, the routine still gains on long operands, by Karatsuba's method.
 //!
 //! ```text
 //!                                                 if n and k are long enough, and r overlaps neither a nor b:
@@ -23,24 +24,22 @@ use flagmir_mir::{Block, Edge, Emit, Function, Linkage, Op, Result, Sequence};
 use self::guard::Plan;
 use self::nest::{MOST_BLOCKS_ABOVE, Product, Start};
 use self::path::Survey;
-use self::routine::Wanted;
+use self::routine::{Method, Wanted};
 use crate::{Context, Goal};
 
 /// Each rewrite takes time for the whole function.
 const MOST_IN_A_FUNCTION: usize = 16;
 
 pub fn products(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
-    if cx.settings.goal == Goal::Size || !routine::is_supported(cx.target) {
-        return Ok(());
-    }
-    let mut routine = Wanted::default();
+    let Some(method) = Method::of(cx.target).filter(|_| cx.settings.goal != Goal::Size) else { return Ok(()) };
+    let mut routine = Wanted::new(method);
     let mut originals = Vec::new();
     for f in functions.iter_mut() {
         let flow = cx.flow(f);
         let rows = flow.loops().filter(|&this| flow[this].parent.is_some() && multiplies(f, &flow, this));
         let headers: Vec<_> = rows.map(|this| flow[this].header).take(MOST_IN_A_FUNCTION).collect();
         for &header in &headers {
-            let Some(plan) = plan(f, header, cx) else { continue };
+            let Some(plan) = plan(f, header, method, cx) else { continue };
             let entry = routine.entry(plan.is_triangle(), f, cx);
             let is_alone = headers.len() == 1;
             let original = (is_alone && plan.can_start_over(f, &cx.flow(f))).then(|| f.clone());
@@ -58,13 +57,13 @@ fn multiplies(f: &Function, flow: &Flow, this: Loop) -> bool {
 }
 
 /// `header` is that of the inner loop.
-fn plan(f: &mut Function, header: Block, cx: &mut Context) -> Option<Plan> {
+fn plan(f: &mut Function, header: Block, method: Method, cx: &mut Context) -> Option<Plan> {
     let loops_in = |flow: &Flow| {
         let inner = flow.loop_of(header).expect("a rewrite keeps every loop");
         (inner, flow[inner].parent.expect("a row is in another loop"))
     };
     let plan_from = |f: &Function, flow: &Flow, start, cx: &Context| {
-        Plan::new(Product::find(Survey { f, flow, homes: &Homes::new(f) }, start, loops_in(flow).0)?, cx)
+        Plan::new(Product::find(Survey { f, flow, homes: &Homes::new(f) }, start, loops_in(flow).0)?, method, cx)
     };
     let flow = cx.ordered_flow(f);
     let outer = loops_in(&flow).1;

@@ -3,7 +3,9 @@
 
 use flagmir_mir::{Builder, Edge, Emit, Inline, IntCond, Linkage, Module, Op, Result, Symbol, Type, Value};
 
-use super::routine::{LEAST_LIMBS, signature};
+use super::routine::signature;
+
+pub(super) const LEAST_LIMBS: i32 = 3;
 
 /// The running total, the pointers and the multiplier's operands then just fit in sixteen registers.
 pub(super) const MOST_LIMBS: i32 = 8;
