@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use flagmir_mir::analysis::Flow;
 use flagmir_mir::target::{Action, Conduct, Conventions, Location, Machine, Operand, Reg, RegSet, Row, SlotUse};
-use flagmir_mir::{Block, Def, Effects, Function, Inst, Module, Op, Result, Signature, Symbol, Type, Value, ensure};
+use flagmir_mir::{Block, Def, Effects, Function, Inst, Module, Op, Result, Role, Signature, Symbol, Type, Value, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -328,12 +328,18 @@ impl<'a> Walk<'a> {
     /// For a function's call of itself: the state as if it were the first call's. None unless the callee can reach nothing
     /// of the frame, whose place its own then takes.
     fn outside_own_frame(&self, step: &Step, callee: &Function, state: &State) -> Result<Option<State>> {
-        let params = self.conventions.abi(&callee.signature)?.params;
-        let is_direct =
-            callee.symbol == step.f.symbol && !params.iter().any(|param| matches!(param, Location::Stack(_)));
-        let Some(top) = self.entry_position().filter(|_| is_direct) else { return Ok(None) };
+        let is_direct = callee.symbol == step.f.symbol
+            && callee.signature.params.iter().all(|param| !matches!(param.role, Role::ByVal { .. }));
+        let bottom = state.registers[self.conduct.stack_pointer().index()].position;
+        let Some((top, bottom)) = self.entry_position().zip(bottom).filter(|_| is_direct) else { return Ok(None) };
         let (mut outside, entry) = (state.clone(), &self.running[self.running.len() - 1].entry);
         outside.stack.cut_below(top);
+        for (location, param) in self.conventions.abi(&callee.signature)?.params.iter().zip(&callee.signature.params) {
+            let &Location::Stack(offset) = location else { continue };
+            let bytes = |start: i64| start + i64::from(offset)..start + i64::from(offset + param.ty.bytes(64));
+            let passed = self.regions.read(state, Reach::Exactly(bytes(bottom)));
+            outside.stack.replace(bytes(top + i64::from(self.conduct.return_address_bytes())), passed);
+        }
         // The callee only saves and restores the stack and frame pointers.
         let is_kept = |at: usize| !step.row.clobbers.contains(Reg(at as u8));
         let pointers = (0..state.registers.len()).filter(|&at| is_kept(at) && state.registers[at].position.is_some());
