@@ -41,10 +41,12 @@ const CPUS: [(&str, &str); 2] = [("baseline", "x86-64"), ("adx", "broadwell")];
 const TIME_FOR_EACH: Duration = Duration::from_millis(500);
 
 /// The least time of each command, from runs taken in turn. Each runs twice, since the first run finds cold caches.
-fn best_times(mut commands: [Command; 3]) -> [f64; 3] {
+/// Neither finds an old object to replace, as that makes some file systems write it out at once.
+fn best_times(mut commands: [Command; 3], object: &Path) -> [f64; 3] {
     let (mut best, start) = ([f64::MAX; 3], Instant::now());
     while start.elapsed() < TIME_FOR_EACH {
         for which in [0, 0, 1, 1, 2, 2] {
+            let _ = std::fs::remove_file(object);
             let start = Instant::now();
             assert!(commands[which].status().unwrap().success(), "{:?}", commands[which]);
             best[which] = best[which].min(start.elapsed().as_secs_f64());
@@ -95,7 +97,7 @@ fn main() {
                 .arg(&object);
             let mut alone = Command::new(&flagmir);
             alone.args(ours.get_args()).arg("--threads=1");
-            let [ours, alone, theirs] = best_times([ours, alone, theirs]).map(|seconds| seconds * 1e3);
+            let [ours, alone, theirs] = best_times([ours, alone, theirs], &object).map(|seconds| seconds * 1e3);
             println!(
                 "{name:24} {:8} {cpu:9} {ours:11.2} {theirs:11.2} {:6.1} {:9.1}",
                 ir.lines().count(),

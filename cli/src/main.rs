@@ -13,6 +13,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// A short run spends much of its time in page faults, and this allocator takes far fewer.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A compiler backend that keeps carries in CPU flags.
 #[derive(Parser)]
 #[command(name = "flagmir", version)]

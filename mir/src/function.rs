@@ -121,6 +121,8 @@ pub struct BlockData {
     pub align: u16,
     /// It seldom runs.
     pub is_cold: bool,
+    /// It ends a loop that vectorising has made or left over, which gains nothing from more of that or from unrolling.
+    pub is_shaped: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

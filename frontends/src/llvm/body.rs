@@ -244,6 +244,12 @@ impl<'a> Reader<'a> {
             if self.cursor.peek() != b'!' && !self.cursor.eat_word("align") {
                 return Err(self.cursor.expected("metadata"));
             }
+            if opcode == "br"
+                && let Some((_, rest)) = self.cursor.rest_of_line().split_once("!llvm.loop ")
+            {
+                let node = rest.split([',', ' ']).next().unwrap_or(rest);
+                self.f[self.block].is_shaped = self.index.vectorised_loops.contains(node);
+            }
             self.cursor.skip_statement();
         }
         Ok(matches!(opcode, "br" | "switch" | "ret" | "unreachable" | "invoke" | "resume"))

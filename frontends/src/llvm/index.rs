@@ -1,7 +1,7 @@
 //! The first sweep: finds where each definition starts, and reads none of them.
 
 use flagmir_mir::{Linkage, Result, Symbol};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attributes::{Binding, FunctionAttributes, Groups};
 use super::cursor::Cursor;
@@ -37,12 +37,14 @@ pub(super) struct Index<'a> {
     pub triple: &'a str,
     /// The first `module asm` that is not empty.
     pub module_asm: Option<Cursor<'a>>,
-    /// Each numbered metadata node's line, if they were asked for.
+    /// Each numbered metadata node's line.
     pub metadata: Vec<&'a str>,
+    /// The names of the nodes that mark a loop as LLVM's vectoriser left it.
+    pub vectorised_loops: FxHashSet<&'a str>,
 }
 
 impl<'a> Index<'a> {
-    pub fn scan(text: &'a str, keeps_metadata: bool) -> Result<(Self, Types<'a>)> {
+    pub fn scan(text: &'a str) -> Result<(Self, Types<'a>)> {
         let mut index = Self {
             globals: Vec::new(),
             by_name: FxHashMap::default(),
@@ -50,6 +52,7 @@ impl<'a> Index<'a> {
             triple: "",
             module_asm: None,
             metadata: Vec::new(),
+            vectorised_loops: FxHashSet::default(),
         };
         let (mut layout, mut named_types) = (Layout::parse(Layout::USUAL)?, FxHashMap::default());
         let cursor = &mut Cursor::new(text);
@@ -57,9 +60,7 @@ impl<'a> Index<'a> {
             let start = *cursor;
             match cursor.peek() {
                 b'!' => {
-                    if keeps_metadata {
-                        index.metadata.push(cursor.rest_of_line());
-                    }
+                    index.metadata.push(cursor.rest_of_line());
                     cursor.skip_line();
                 }
                 b'$' | b'^' => cursor.skip_line(),
@@ -105,6 +106,7 @@ impl<'a> Index<'a> {
                 },
             }
         }
+        index.vectorised_loops = vectorised_loops(&index.metadata);
         Ok((index, Types::new(layout, named_types)))
     }
 
@@ -151,4 +153,13 @@ impl<'a> Index<'a> {
         self.globals.push(global);
         Ok(())
     }
+}
+
+fn vectorised_loops<'a>(metadata: &[&'a str]) -> FxHashSet<&'a str> {
+    let nodes = || metadata.iter().filter_map(|line| line.split_once(" = "));
+    let Some((mark, _)) = nodes().find(|(_, node)| node.starts_with("!{!\"llvm.loop.isvectorized\"")) else {
+        return FxHashSet::default();
+    };
+    let is_marked = |node: &str| node.starts_with("distinct !{") && node.split([' ', ',', '}']).any(|item| item == mark);
+    nodes().filter(|(_, node)| is_marked(node)).map(|(name, _)| name).collect()
 }

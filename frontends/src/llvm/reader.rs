@@ -44,7 +44,7 @@ pub(super) struct Reader<'a> {
 
 pub(super) fn read(text: &str, only: &[String], source: Option<&Path>) -> Result<Module> {
     let text = flagmir_mir::text::plain(text);
-    let (index, types) = Index::scan(&text, source.is_some())?;
+    let (index, types) = Index::scan(&text)?;
     let f = blank_function();
     let mut reader = Reader {
         cursor: Cursor::new(""),

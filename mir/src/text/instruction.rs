@@ -105,6 +105,7 @@ impl<'p, 'a> Body<'p, 'a> {
         }
         self.parser.tokens.expect(":")?;
         self.f[self.block].is_cold = self.parser.tokens.eat("cold");
+        self.f[self.block].is_shaped = self.parser.tokens.eat("shaped");
         if self.parser.tokens.eat("align") {
             self.f[self.block].align = self.parser.tokens.number("an alignment")?;
         }

@@ -310,6 +310,7 @@ impl Display for FunctionText<'_> {
                 write!(out, "({})", separated(data.params.iter().map(|&param| self.typed(param))))?;
             }
             out.write_str(if data.is_cold { ": cold" } else { ":" })?;
+            out.write_str(if data.is_shaped { " shaped" } else { "" })?;
             if data.align == 0 { writeln!(out) } else { writeln!(out, " align {}", data.align) }?;
             for (at, &inst) in data.insts.iter().enumerate() {
                 self.write_inst(out, inst, if at + 1 == data.insts.len() { &data.edges } else { &[] })?;

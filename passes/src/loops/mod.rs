@@ -16,7 +16,7 @@ pub use sink::sink;
 pub use strength::reduce_strength;
 pub use unroll::unroll;
 
-use flagmir_mir::analysis::{Entry, Flow, Loop};
+use flagmir_mir::analysis::{Entry, Flow, Loop, ranges};
 use flagmir_mir::target::Target;
 use flagmir_mir::{Block, Edge, Function, Op, Type, Value, ValueMap, Values};
 
@@ -36,6 +36,26 @@ pub(crate) fn fork(f: &mut Function, chooser: Block, header: Block, condition: V
     let branch = f.terminator(chooser);
     (f[branch].op, f[branch].args) = (Op::Branch, Values::from_slice(&[condition]));
     copy
+}
+
+/// Why a loop gains nothing from running several of its rounds at once, if that is plain.
+pub(crate) fn check_worth_widening(f: &Function, flow: &Flow, this: Loop) -> Result<(), &'static str> {
+    const FEW_TRIPS: u128 = 7;
+    let (header, Some((entry, latch))) = (flow[this].header, flow.entry_and_latch(this)) else { return Ok(()) };
+    // What is left over from unrolling counts between zero and a few bits of the length.
+    let counts_few = || {
+        let test = f.producer(*f[f.terminator(latch.block)].args.first()?)?;
+        let [next, limit] = matches!(f[test].op, Op::ICmp(_)).then(|| f.args(test))?;
+        let start = entry.arg(f, (0..f[header].params.len()).find(|&index| latch.arg(f, index) == next)?);
+        let is_few = |value| ranges::known(f, flow, value).is_some_and(|known| known.max <= FEW_TRIPS);
+        Some(f.made_by::<2>(next, Op::Add).is_some() && is_few(limit) && is_few(start))
+    };
+    match () {
+        _ if f[header].is_cold => Err("it seldom runs"),
+        _ if f[latch.block].is_shaped => Err("it has been through a vectoriser"),
+        _ if counts_few() == Some(true) => Err("it is too short"),
+        _ => Ok(()),
+    }
 }
 
 /// Whether an adder's flag goes round the loop, or will once the loop is unrolled.

@@ -21,7 +21,7 @@ use flagmir_mir::{
 
 use super::body::Body;
 use super::overlap::{self, Hazard};
-use super::{block_for, carries_a_flag};
+use super::{block_for, carries_a_flag, check_worth_widening};
 use crate::carries::takes_turns;
 use crate::portable::close_loop;
 use crate::{Context, Goal};
@@ -90,8 +90,8 @@ fn is_obstructed(f: &Function, flow: &Flow, this: Loop, target: &dyn Target) -> 
 fn choose_factor(f: &Function, cx: &Context, flow: &Flow, this: Loop) -> Result<u32, &'static str> {
     let [block] = *flow[this].blocks else { return Err("it has several blocks") };
     let insts = &f[block].insts;
-    if f[block].is_cold {
-        return Err("it seldom runs");
+    if f[block].is_cold || !carries_a_flag(f, flow, this, cx.target) {
+        check_worth_widening(f, flow, this)?;
     }
     if f[block].edges.len() != 2 || insts.iter().any(|&inst| f[inst].effects(None) == Effects::Unknown) {
         return Err("it makes a call or never ends");

@@ -34,7 +34,7 @@ pub fn products(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
     let Some(method) = Method::of(cx.target).filter(|_| cx.settings.goal != Goal::Size) else { return Ok(()) };
     let mut routine = Wanted::new(method);
     let mut originals = Vec::new();
-    for f in functions.iter_mut() {
+    for f in functions.iter_mut().filter(|f| f.all_insts().any(|inst| f[inst].op == Op::UMulW)) {
         let flow = cx.flow(f);
         let rows = flow.loops().filter(|&this| flow[this].parent.is_some() && multiplies(f, &flow, this));
         let headers: Vec<_> = rows.map(|this| flow[this].header).take(MOST_IN_A_FUNCTION).collect();

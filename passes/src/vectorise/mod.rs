@@ -33,6 +33,7 @@ use self::guards::Hazards;
 use self::nest::Nest;
 use self::plan::{Assumption, Mode, Plan};
 use self::writer::Writer;
+use crate::loops::check_worth_widening;
 use crate::portable::close_loop;
 use crate::{Context, Goal};
 
@@ -58,8 +59,11 @@ pub fn vectorise(f: &mut Function, cx: &mut Context) -> Result<()> {
     }
     let flow = cx.flow(f);
     let mut loops = SmallVec::<[Loop; 4]>::new();
-    for this in flow.loops().filter(|&this| flow[this].is_innermost && !f[flow[this].header].is_cold) {
-        match check_instructions(f, cx, &flow, this) {
+    for this in flow.loops().filter(|&this| flow[this].is_innermost) {
+        // A short inner loop may still take its lanes from the loop round it.
+        let is_alone = flow[this].parent.is_none() || f[flow[this].header].is_cold || f[flow[this].header].is_shaped;
+        let worth = if is_alone { check_worth_widening(f, &flow, this) } else { Ok(()) };
+        match worth.and_then(|()| check_instructions(f, cx, &flow, this)) {
             Ok(()) => loops.push(this),
             Err(reason) => cx.remark_on_loop(f, &flow, this, || format!("not vectorised: {reason}")),
         }
@@ -174,13 +178,7 @@ impl<'a> Versions<'a> {
             }
             Hazards::find(f, &nest, &plan, aliases).map(|hazards| (plan, hazards))
         };
-        let assumes = |plan: &Plan| {
-            let is_assumed = |(stream, mode): (&streams::Stream, &Mode)| {
-                matches!(mode, Mode::Adjacent | Mode::AdjacentOrShared)
-                    && stream.stride(nest.lane).as_number().is_none()
-            };
-            nest.streams.all.iter().zip(&plan.modes).any(is_assumed)
-        };
+        let assumes = |plan: &Plan| plan.assumes_strides(&nest);
         let plans = match version(Assumption::AdjacentLanes) {
             Ok(only) if !assumes(&only.0) && !only.0.modes.contains(&Mode::OneByOne) => vec![only],
             first => match (first, version(Assumption::DistantLanes { transposes })) {
@@ -272,6 +270,8 @@ impl<'a> Versions<'a> {
         }
         f.terminate(test, Op::Jump, &[], [Edge::new(resume, &start.args)]);
         *entry.edge_mut(f) = Edge::new(first_test, &[]);
+        // Unless other strides are left to it, the loop now gets just a few rounds, or arrays that overlap.
+        f[top.exit.block].is_shaped = !self.plans.iter().any(|(plan, _)| plan.assumes_strides(nest));
         Ok("vectorised as ".to_owned()
             + &self.plans.iter().map(|(plan, _)| plan.describe()).collect::<Vec<_>>().join(", or else as "))
     }

@@ -192,6 +192,13 @@ impl Plan {
         if assumes_one_element { Some(stream.accesses[0].size()) } else { stream.stride(level).as_number() }
     }
 
+    pub fn assumes_strides(&self, nest: &Nest) -> bool {
+        let is_assumed = |(stream, mode): (&Stream, &Mode)| {
+            matches!(mode, Mode::Adjacent | Mode::AdjacentOrShared) && stream.stride(nest.lane).as_number().is_none()
+        };
+        nest.streams.all.iter().zip(&self.modes).any(is_assumed)
+    }
+
     pub fn describe(&self) -> String {
         let transposes = self.modes.iter().any(|mode| matches!(mode, Mode::Transposed(_)));
         let rows = if self.rows > 1 { format!("{} rows of ", self.rows) } else { String::new() };
