@@ -9,6 +9,7 @@ mod lowering;
 #[cfg(any(feature = "x86_64", feature = "aarch64"))]
 mod object;
 #[cfg(any(feature = "x86_64", feature = "aarch64", feature = "z80"))]
+#[cfg_attr(not(feature = "x86_64"), expect(dead_code, reason = "only x86-64 needs all of it"))]
 mod relax;
 mod system;
 #[cfg(feature = "wasm")]
