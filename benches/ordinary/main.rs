@@ -11,43 +11,21 @@ use std::time::{Duration, Instant};
 
 use flagmir::frontends::llvm::Driver;
 use flagmir::{Compiler, Format};
+use flagmir_testkit::crates;
+use flagmir_testkit::outside::{cached, run};
 use libloading::Library;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const TIME_EACH: Duration = Duration::from_millis(600);
-/// The crates that hold the libraries' sources.
-const MANIFEST: &str = r#"
-[package]
-name = "libraries"
-edition = "2024"
-[lib]
-path = "none.rs"
-[dependencies]
-bzip2-sys = "=0.1.13"
-libz-sys = "=1.1.33"
-lz4-sys = "=1.11.1"
-[workspace]
-"#;
 
-fn succeed(command: &mut Command) -> Result<()> {
-    let output = command.output()?;
-    if output.status.success() {
-        Ok(())
-    } else {
-        Err(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr)).into())
-    }
-}
-
-/// The folder that has the crates, which are fetched once.
-fn fetch_libraries() -> Result<PathBuf> {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ordinary");
-    if !folder.join("vendor").exists() {
-        std::fs::create_dir_all(&folder)?;
-        std::fs::write(folder.join("Cargo.toml"), MANIFEST)?;
-        succeed(Command::new(env!("CARGO")).args(["vendor", "--respect-source-config"]).current_dir(&folder))?;
-    }
-    Ok(folder.join("vendor"))
+/// A folder with a copy of each crate that holds a library's sources.
+fn fetch_libraries() -> PathBuf {
+    cached("ordinary-libraries", |folder| {
+        for (name, version) in [("bzip2-sys", "0.1.13"), ("libz-sys", "1.1.33"), ("lz4-sys", "1.11.1")] {
+            run(Command::new("cp").arg("-RT").arg(crates::source(name, version)).arg(folder.join(name)));
+        }
+    })
 }
 
 struct Program {
@@ -61,7 +39,7 @@ impl Program {
         let mut clang = Command::new(Driver::find_clang()?);
         // As in an executable, a program's own functions cannot be replaced.
         clang.args(["-O2", "-fno-vectorize", "-fno-slp-vectorize", "-fPIC", "-fvisibility=protected", "-shared"]);
-        succeed(clang.args(["-Wl,-Bsymbolic", "-I"]).args([libraries, input]).arg("-o").arg(output))?;
+        run(clang.args(["-Wl,-Bsymbolic", "-I"]).args([libraries, input]).arg("-o").arg(output));
         // SAFETY: the library has no initialisers, and common.h gives both functions these types.
         unsafe {
             let library = Library::new(output)?;
@@ -122,7 +100,7 @@ fn report(sources: &[PathBuf], libraries: &Path) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let libraries = fetch_libraries()?;
+    let libraries = fetch_libraries();
     let given: Vec<PathBuf> = std::env::args_os().map(PathBuf::from).filter(|path| is_c(path)).collect();
     if !given.is_empty() {
         return report(&given, &libraries);

@@ -57,8 +57,9 @@ fn address(text: &str) -> Result<u32, std::num::ParseIntError> {
 impl Compile {
     pub fn execute(self) -> Outcome {
         let is_cut_short = self.stop_after.is_some() || !self.run_pass.is_empty();
-        let extension = self.output.as_deref().and_then(Path::extension).and_then(|extension| extension.to_str());
-        let emit = self.emit.unwrap_or(match extension {
+        let extension =
+            self.output.as_deref().and_then(Path::extension).map(|extension| extension.to_ascii_lowercase());
+        let emit = self.emit.unwrap_or(match extension.as_ref().and_then(|extension| extension.to_str()) {
             _ if is_cut_short => Emit::Mir,
             Some("mir") => Emit::Mir,
             Some("bin") => Emit::Bin,

@@ -118,3 +118,11 @@ fn bad_input_is_placed_and_leaves_the_output_alone() {
     assert_eq!(fs::read_to_string(scratch.path().join("out.s")).unwrap(), "old");
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 2);
 }
+
+#[test]
+fn the_extension_of_the_output_may_be_in_capitals() {
+    let scratch = tempfile::tempdir().unwrap();
+    fs::write(scratch.path().join("f.mir"), "public func @f() {\n    return\n}\n").unwrap();
+    succeeds(scratch.path(), "compile f.mir --target z80 -o F.BIN");
+    assert_eq!(fs::read(scratch.path().join("F.BIN")).unwrap(), [0xc9]);
+}

@@ -311,7 +311,7 @@ impl Function {
         }
     }
 
-    pub fn slot_address(&mut self, slot: Slot) -> Value {
+    fn slot_address(&mut self, slot: Slot) -> Value {
         self.intern(Def::Slot(slot))
     }
 
@@ -351,7 +351,7 @@ impl Function {
         self.values[value].ty
     }
 
-    pub fn set_type(&mut self, value: Value, ty: Type) {
+    pub(crate) fn set_type(&mut self, value: Value, ty: Type) {
         self.values[value].ty = ty;
     }
 

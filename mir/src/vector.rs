@@ -28,7 +28,7 @@ impl Lane {
 }
 
 impl Type {
-    pub const MAX_VECTOR_BITS: u16 = 512;
+    const MAX_VECTOR_BITS: u16 = 512;
 
     /// `lanes` values of this type, if that is a vector: a power of two from 2 to 64 of them, in at most 512 bits.
     pub fn times(self, lanes: usize) -> Option<Type> {

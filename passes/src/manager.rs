@@ -34,20 +34,17 @@ pub struct Pass {
 }
 
 impl Pass {
+    fn new(name: &'static str, phase: Phase, body: Body) -> Self {
+        Self { name, takes: phase, leaves: phase, is_required: false, is_cleanup: false, body }
+    }
+
     /// An optimisation of one function at a time. It may add imports and data to the symbols, but change none.
     pub fn function(
         name: &'static str,
         phase: Phase,
         run: impl Fn(&mut Function, &mut Context) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            name,
-            takes: phase,
-            leaves: phase,
-            is_required: false,
-            is_cleanup: false,
-            body: Body::Function(Arc::new(run)),
-        }
+        Self::new(name, phase, Body::Function(Arc::new(run)))
     }
 
     /// An optimisation that sees all of a module's functions.
@@ -56,14 +53,7 @@ impl Pass {
         phase: Phase,
         run: impl Fn(&mut Vec<Function>, &mut Context) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            name,
-            takes: phase,
-            leaves: phase,
-            is_required: false,
-            is_cleanup: false,
-            body: Body::Module(Arc::new(run)),
-        }
+        Self::new(name, phase, Body::Module(Arc::new(run)))
     }
 
     /// Gives a module pass a form for one function at a time, which serves the targets that pass `suits`.

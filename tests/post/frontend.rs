@@ -58,6 +58,7 @@ fn other_json_is_refused() {
     let target = Compiler::host().unwrap().target().clone();
     for (json, said) in [
         ("{\"version\": 2}", "version 2"),
+        ("\u{feff}{\"version\": 2}\r\n", "version 2"),
         ("[", "not POST IR"),
         ("{\"version\": 1, \"exports\": [[\"f\", 3]]}", "no function"),
     ] {

@@ -50,12 +50,7 @@ impl Driver {
 
     /// Like [`read`](super::read) for a source file. Places, in the module and in errors, are in that file.
     pub fn read(&self, path: &Path, only: &[String]) -> Result<Module> {
-        super::reader::read(&self.run(path, true)?, only, Some(path))
-    }
-
-    /// The file's LLVM IR.
-    pub fn emit_ir(&self, path: &Path) -> Result<String> {
-        self.run(path, false)
+        super::reader::read(&self.run(path)?, only, Some(path))
     }
 
     /// The clang that `CLANG` names, or else one on `PATH` that is new enough.
@@ -79,15 +74,15 @@ impl Driver {
         })
     }
 
-    fn run(&self, path: &Path, with_lines: bool) -> Result<String> {
+    fn run(&self, path: &Path) -> Result<String> {
         // rustc writes files even when its output is a pipe, and two runs in one folder would share their names.
         let scratch;
         let mut command = match Language::of(path) {
-            Some(Language::C) => self.clang(with_lines)?,
+            Some(Language::C) => self.clang()?,
             Some(Language::Rust) => {
                 scratch = tempfile::tempdir()
                     .map_err(|error| Error::new(format!("a temporary folder for rustc cannot be made: {error}")))?;
-                self.rustc(path, with_lines, scratch.path())?
+                self.rustc(path, scratch.path())?
             }
             None => bail!("`{}` is neither C (`.c`) nor Rust (`.rs`)", path.display()),
         };
@@ -138,11 +133,11 @@ impl Driver {
         }
     }
 
-    fn clang(&self, with_lines: bool) -> Result<Command> {
+    fn clang(&self) -> Result<Command> {
         let (mut command, triple) = (Command::new(Self::find_clang()?), self.triple());
         command.args(["-S", "-emit-llvm", "-o", "-", "-O2", "-fno-vectorize", "-fno-slp-vectorize"]);
         command.args(["-ffp-contract=off", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-color-diagnostics"]);
-        command.arg(format!("--target={triple}")).args(with_lines.then_some("-gline-tables-only"));
+        command.arg(format!("--target={triple}")).arg("-gline-tables-only");
         command.args(KEEP_LOOPS.iter().flat_map(|flag| ["-mllvm", flag]));
         command.args(self.features().iter().map(|feature| format!("-m{feature}")));
         if triple == "avr" {
@@ -154,7 +149,7 @@ impl Driver {
         Ok(command)
     }
 
-    fn rustc(&self, path: &Path, with_lines: bool, scratch: &Path) -> Result<Command> {
+    fn rustc(&self, path: &Path, scratch: &Path) -> Result<Command> {
         let (mut command, triple) = (Command::new(named_by("RUSTC").unwrap_or("rustc".into())), self.triple());
         ensure!(triple != "avr", "Rust cannot be compiled for `{}`", self.target);
         command.args(["--emit=llvm-ir=-", "--crate-type=lib", "--color=never", "--target", &triple]);
@@ -166,7 +161,7 @@ impl Driver {
             "-Cno-vectorize-loops",
             "-Cno-vectorize-slp",
         ]);
-        command.args(with_lines.then_some("-Cdebuginfo=line-tables-only"));
+        command.arg("-Cdebuginfo=line-tables-only");
         command.args(KEEP_LOOPS.map(|flag| format!("-Cllvm-args={flag}")));
         let spelled = |feature: &'static str| if feature == "bmi" { "bmi1" } else { feature };
         command.args(self.features().iter().map(|feature| format!("-Ctarget-feature=+{}", spelled(feature))));

@@ -160,6 +160,7 @@ fn vectorised_loops<'a>(metadata: &[&'a str]) -> FxHashSet<&'a str> {
     let Some((mark, _)) = nodes().find(|(_, node)| node.starts_with("!{!\"llvm.loop.isvectorized\"")) else {
         return FxHashSet::default();
     };
-    let is_marked = |node: &str| node.starts_with("distinct !{") && node.split([' ', ',', '}']).any(|item| item == mark);
+    let is_marked =
+        |node: &str| node.starts_with("distinct !{") && node.split([' ', ',', '}']).any(|item| item == mark);
     nodes().filter(|(_, node)| is_marked(node)).map(|(name, _)| name).collect()
 }

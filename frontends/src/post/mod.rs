@@ -60,6 +60,7 @@ pub fn lower(json: &str, target: &dyn Target) -> Result<Program> {
     struct Header {
         version: u32,
     }
+    let json = &flagmir_mir::text::plain(json);
     let Header { version } = parse(json)?;
     ensure!(version == VERSION, "this is version {version} of the POST IR, but only version {VERSION} is known");
     let program: ir::Program = parse(json)?;

@@ -259,7 +259,7 @@ impl Table {
         self.registers.iter().position(|register| register.name == name).map(|index| Reg(index as u8))
     }
 
-    pub fn unit_named(&self, name: &str) -> Option<Unit> {
+    pub(crate) fn unit_named(&self, name: &str) -> Option<Unit> {
         self.units.iter().position(|&unit| unit == name).map(|index| Unit(index as u8))
     }
 

@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use flagmir_mir::analysis::Flow;
 use flagmir_mir::target::{Action, Conduct, Conventions, Location, Machine, Operand, Reg, RegSet, Row, SlotUse};
-use flagmir_mir::{Block, Def, Effects, Function, Inst, Module, Op, Result, Role, Signature, Symbol, Type, Value, ensure};
+use flagmir_mir::{
+    Block, Def, Effects, Function, Inst, Module, Op, Result, Role, Signature, Symbol, Type, Value, ensure,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 

@@ -11,9 +11,10 @@
 //! does, the exact loop takes over.
 //!
 //! The loop is first copied and its value chains opened. Then no word that goes round it depends on its own past, so
-//! each is the lane below; and each carry depends on its past only through one adder, where [`widen`] looks ahead.
+//! each is the lane below; and each carry depends on its past only through one adder, where [`round`] looks ahead.
 
-mod widen;
+mod plan;
+mod round;
 
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::analysis::induction::Induction;
@@ -26,7 +27,8 @@ use super::value_chains::open_fully;
 use crate::loops::{block_for, fork, overlap, sink};
 use crate::portable::close_loop;
 use crate::{Context, Goal};
-use widen::{Plan, Round};
+use plan::Plan;
+use round::Round;
 
 const LANES: u8 = 8;
 const LIMBS: Type = Type::Vector(Lane::I64, LANES);
