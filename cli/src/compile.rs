@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use flagmir::{Format, Phase};
 
-use crate::input::{Failure, Outcome, file_failure, print};
+use crate::input::{Failure, Outcome, extension, file_failure, print};
 use crate::options::Options;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -57,9 +57,7 @@ fn address(text: &str) -> Result<u32, std::num::ParseIntError> {
 impl Compile {
     pub fn execute(self) -> Outcome {
         let is_cut_short = self.stop_after.is_some() || !self.run_pass.is_empty();
-        let extension =
-            self.output.as_deref().and_then(Path::extension).map(|extension| extension.to_ascii_lowercase());
-        let emit = self.emit.unwrap_or(match extension.as_ref().and_then(|extension| extension.to_str()) {
+        let emit = self.emit.unwrap_or(match self.output.as_deref().map(extension).as_deref() {
             _ if is_cut_short => Emit::Mir,
             Some("mir") => Emit::Mir,
             Some("bin") => Emit::Bin,

@@ -21,6 +21,11 @@ pub fn file_failure(path: &Path, error: impl std::fmt::Display) -> Failure {
     Failure(format!("error: {}: {error}", path.display()))
 }
 
+/// In lower case, and empty if there is none.
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
 /// Writes to standard output. A reader that has stopped listening is no error.
 pub fn print(bytes: &[u8]) -> Outcome {
     match std::io::stdout().write_all(bytes) {

@@ -11,7 +11,7 @@ use flagmir::tune::Tunings;
 use flagmir::{Compiler, Goal, Module, Timing};
 
 use crate::arguments::{specialise, word_type};
-use crate::input::{Failure, Outcome, Source, print};
+use crate::input::{Failure, Outcome, Source, extension, print};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum TimingName {
@@ -92,7 +92,7 @@ pub struct Job {
 impl Options {
     pub fn load(&self, default_cpu: Option<&str>) -> Outcome<Job> {
         flagmir::mir::parallel::set_threads(self.threads.map_or(0, usize::from));
-        let source = Source::read(&self.input)?;
+        let (source, extension) = (Source::read(&self.input)?, extension(&self.input));
         let (compiler, mut module) = if Language::of(&self.input).is_some() {
             let compiler = self.compiler(None, default_cpu)?;
             let plain = Driver::new(compiler.target().name(), compiler.target().cpu());
@@ -101,12 +101,12 @@ impl Options {
             let arguments = is_small.then(|| "-Os".into()).into_iter().collect();
             let driver = Driver { includes: self.include.clone(), defines: self.define.clone(), arguments, ..plain };
             (compiler, driver.read(&self.input, &self.only).map_err(|error| source.explain(error))?)
-        } else if self.input.extension().is_some_and(|extension| extension == "py") && self.only.is_empty() {
+        } else if extension == "py" && self.only.is_empty() {
             let compiler = self.compiler(None, default_cpu)?;
             let program = post::read(&self.input, &self.include, &**compiler.target());
             (compiler, program.map_err(|error| source.explain(error))?.module)
         } else {
-            let module = match self.input.extension().is_some_and(|extension| extension == "ll") {
+            let module = match extension == "ll" {
                 true => llvm::read(&source.text, &self.only),
                 false if self.only.is_empty() => flagmir::parse(&source.text),
                 false => return Err(Failure("error: `--only` needs C, Rust or LLVM IR".into())),

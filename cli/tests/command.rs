@@ -120,9 +120,14 @@ fn bad_input_is_placed_and_leaves_the_output_alone() {
 }
 
 #[test]
-fn the_extension_of_the_output_may_be_in_capitals() {
+fn extensions_may_be_in_capitals() {
     let scratch = tempfile::tempdir().unwrap();
-    fs::write(scratch.path().join("f.mir"), "public func @f() {\n    return\n}\n").unwrap();
-    succeeds(scratch.path(), "compile f.mir --target z80 -o F.BIN");
-    assert_eq!(fs::read(scratch.path().join("F.BIN")).unwrap(), [0xc9]);
+    for (name, text) in [
+        ("F.LL", "target datalayout = \"e-p:16:8\"\ndefine void @f() {\n  ret void\n}\n"),
+        ("F.C", "void f(void) { int class; }\n"),
+    ] {
+        fs::write(scratch.path().join(name), text).unwrap();
+        succeeds(scratch.path(), &format!("compile {name} --target z80 -o F.BIN"));
+        assert_eq!(fs::read(scratch.path().join("F.BIN")).unwrap(), [0xc9]);
+    }
 }

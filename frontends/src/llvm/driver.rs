@@ -21,7 +21,7 @@ pub enum Language {
 impl Language {
     /// The language that a file's extension names.
     pub fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()? {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
             "c" | "i" => Some(Self::C),
             "rs" => Some(Self::Rust),
             _ => None,
@@ -87,6 +87,8 @@ impl Driver {
             None => bail!("`{}` is neither C (`.c`) nor Rust (`.rs`)", path.display()),
         };
         let program = command.get_program().display().to_string();
+        // clang takes `.C` for C++.
+        command.args(path.extension().is_some_and(|extension| extension == "C").then_some("-xc"));
         // A name that starts with a dash would be read as an option.
         let is_plain = !path.as_os_str().as_encoded_bytes().starts_with(b"-");
         command.args(&self.arguments).arg(if is_plain { path.to_owned() } else { Path::new(".").join(path) });
