@@ -7,23 +7,24 @@ mod shapes;
 
 use std::time::{Duration, Instant};
 
-use flagmir::{Compiler, Format};
+use flagmir::{Compiler, Format, Result};
 
 /// A size is skipped if the one before it took this long.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// The time, the peak bytes, and the slowest step.
-fn measure(compiler: &Compiler, text: &str) -> (Duration, usize, (&'static str, Duration)) {
+fn measure(compiler: &Compiler, text: &str) -> Result<(Duration, usize, (&'static str, Duration))> {
     let (start, mut steps) = (Instant::now(), Vec::new());
+    let mut outcome = Ok(());
     let (_, peak) = heap::kept_and_peak(|| {
         let mut module = flagmir::parse(text).unwrap();
         steps.push(("reading", start.elapsed()));
         steps.extend(compiler.run(&mut module).unwrap().times);
         let emitting = Instant::now();
-        compiler.target().emit(&module, Format::Object).unwrap();
+        outcome = compiler.target().emit(&module, Format::Object).map(drop);
         steps.push(("emitting", emitting.elapsed()));
     });
-    (start.elapsed(), peak, steps.into_iter().max_by_key(|&(_, time)| time).unwrap())
+    outcome.map(|()| (start.elapsed(), peak, steps.into_iter().max_by_key(|&(_, time)| time).unwrap()))
 }
 
 fn main() {
@@ -39,15 +40,18 @@ fn main() {
         for (name, shape) in shapes::SHAPES.into_iter().filter(|(name, _)| is_chosen(name, &names)) {
             let (mut row, mut last) = (format!("{name:17}"), (Duration::ZERO, 0, ("", Duration::ZERO)));
             for size in [1000, 10_000, 100_000] {
-                let is_measured = last.0 < PATIENCE;
-                if is_measured {
-                    last = measure(&compiler, &shape(size));
-                }
-                row += &if is_measured {
-                    format!("{:11.1}", last.0.as_secs_f64() * 1e3)
-                } else {
-                    format!("{:>11}", "skipped")
+                let cell = match (last.0 < PATIENCE).then(|| measure(&compiler, &shape(size))) {
+                    Some(Ok(measured)) => {
+                        last = measured;
+                        format!("{:.1}", last.0.as_secs_f64() * 1e3)
+                    }
+                    Some(Err(error)) => {
+                        eprintln!("{name}: {error}");
+                        "refused".to_owned()
+                    }
+                    None => "skipped".to_owned(),
                 };
+                row += &format!("{cell:>11}");
             }
             let (_, peak, (step, time)) = last;
             println!("{row}{:10}   {step}: {} ms", peak >> 20, time.as_millis());
