@@ -120,3 +120,88 @@ PRODUCT(mul_counting_down, int) {
   }
   return *to;
 }
+
+PRODUCT(mul_unsigned_sums, unsigned) {
+  for (unsigned i = 0; i < n + k; i++) r[i] = 0;
+  for (unsigned j = 0; j < k; j++) {
+    wide t = 0;
+    for (unsigned i = 0; i < n; i++) {
+      t += (wide)a[i] * b[j] + r[i + j];
+      r[i + j] = t;
+      t >>= 64;
+    }
+    r[j + n] = t;
+  }
+  return r[n + k - 1];
+}
+
+PRODUCT(mul_adding_carries, size_t) {
+  memset(r, 0, (n + k) * sizeof *r);
+  for (size_t j = 0; j < k; j++) {
+    limb c = 0;
+    for (size_t i = 0; i < n; i++) {
+      wide t = (wide)a[i] * b[j] + r[i + j] + c;
+      r[i + j] = t, c = t >> 64;
+    }
+    r[n + j] += c;
+  }
+  return r[n + k - 1];
+}
+
+PRODUCT(mul_skipping_zeros, size_t) {
+  memset(r, 0, (n + k) * sizeof *r);
+  for (size_t j = 0; j < k; j++) {
+    limb c = 0, m = b[j];
+    if (m == 0) continue;
+    for (size_t i = 0; i < n; i++) {
+      wide t = (wide)a[i] * m + r[i + j] + c;
+      r[i + j] = t, c = t >> 64;
+    }
+    r[n + j] = c;
+  }
+  return r[n + k - 1];
+}
+
+PRODUCT(mul_unless_zero, long) {
+  memset(r, 0, n * sizeof *r);
+  for (long j = 0; j < k; j++) {
+    limb c = 0;
+    if (b[j] != 0)
+      for (long i = 0; i < n; i++) {
+        wide t = (wide)a[i] * b[j] + r[i + j] + c;
+        r[i + j] = t, c = t >> 64;
+      }
+    r[n + j] = c;
+  }
+  return r[n + k - 1];
+}
+
+PRODUCT(mul_two_chains, size_t) {
+  memset(r, 0, n * sizeof *r);
+  for (size_t j = 0; j < k; j++) {
+    limb high = 0, first = 0, second = 0;
+    for (size_t i = 0; i < n; i++) {
+      wide p = (wide)a[i] * b[j];
+      limb column = __builtin_addcll(p, high, first, &first);
+      r[i + j] = __builtin_addcll(r[i + j], column, second, &second);
+      high = p >> 64;
+    }
+    r[n + j] = high + first + second;
+  }
+  return r[n + k - 1];
+}
+
+__attribute__((noinline)) static limb distant_row(limb *r, const limb *a, size_t n, limb m) {
+  limb c = 0;
+  for (size_t i = 0; i < n; i++) {
+    wide t = (wide)a[i] * m + r[i] + c;
+    r[i] = t, c = t >> 64;
+  }
+  return c;
+}
+
+PRODUCT(mul_calling, size_t) {
+  memset(r, 0, n * sizeof *r);
+  for (size_t j = 0; j < k; j++) r[n + j] = distant_row(r + j, a, n, b[j]);
+  return r[n + k - 1];
+}

@@ -1,5 +1,6 @@
 //! Compile time: from the builder to a callable `addmul_1`.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use flagmir::{Builder, Compiler, Emit, IntCond, Jit, Linkage, Module, Op, Signature, Type};
@@ -51,10 +52,12 @@ pub fn build_and_jit(compiler: &Compiler) -> Jit {
 }
 
 pub fn report(compiler: &Compiler) {
-    let best = best_of(2000, &mut [&mut || drop(build_and_jit(compiler))])[0];
+    let kept = Cell::new(None);
+    let times = best_of(2000, &mut [&mut || kept.set(Some(build_and_jit(compiler))), &mut || kept.set(None)]);
+    let cpu = compiler.target().cpu();
     println!(
-        "\nFrom the builder to a callable addmul_1 at --cpu {}, and freed again: {best:.1?}",
-        compiler.target().cpu()
+        "\nFrom the builder to a callable addmul_1 at --cpu {cpu}: {:.1?}; freeing it: {:.1?}",
+        times[0], times[1]
     );
     let mut timed = compiler.clone();
     timed.pipeline.time_passes();

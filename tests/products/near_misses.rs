@@ -2,7 +2,7 @@
 //! operands that may overlap.
 
 use flagmir::mir::interp::Interpreter;
-use flagmir::mir::verify;
+use flagmir::mir::{Function, verify};
 use flagmir::{Compiler, Module};
 use flagmir_testkit::limbs::{Limbs, public_functions};
 use flagmir_testkit::mutation::mutate;
@@ -23,14 +23,16 @@ fn nests_of(sources: Vec<(Module, Vec<String>)>) -> Vec<(Module, String)> {
     for (mut module, names) in sources {
         before.run(&mut module).unwrap();
         only(&["simplify"], None).run(&mut module).unwrap();
-        for name in names {
-            let (mut alone, symbol) = (module.clone(), module.symbols.find(&name));
-            alone.functions.retain(|f| Some(f.symbol) == symbol);
-            let others = module.functions.iter().filter(|f| Some(f.symbol) != symbol);
+        for name in &names {
+            let (mut alone, name_of) = (module.clone(), |f: &Function| module.symbols[f.symbol].name().to_owned());
+            let is_other = |f: &Function| name_of(f) != *name && names.contains(&name_of(f));
+            alone.functions.retain(|f| !is_other(f));
+            alone.functions.sort_by_key(|f| name_of(f) != *name);
+            let others = module.functions.iter().filter(|f| is_other(f));
             others.for_each(|f| alone.symbols[f.symbol].linkage = flagmir::Linkage::Import);
             // Operands overlap here.
             alone.functions[0].signature.params.iter_mut().for_each(|param| param.noalias = false);
-            nests.push((alone, name));
+            nests.push((alone, name.clone()));
         }
     }
     nests
@@ -46,7 +48,10 @@ fn only(passes: &[&str], karatsuba_gain: Option<u32>) -> Compiler {
 /// The result and the memory after a call, unless it is undefined.
 fn outcome(module: &Module, name: &str, [n, k]: [u64; 2], seed: u64) -> Option<(u128, Vec<u8>)> {
     let (mut dice, room) = (Dice(seed), n + k + 2);
-    let limbs = Limbs::new(seed).of_kind(dice.pick(&[0, 0, 1, 2]), 5 * room as usize);
+    let mut limbs = Limbs::new(seed).of_kind(dice.pick(&[0, 0, 1, 2]), 5 * room as usize);
+    if dice.percent(30) {
+        limbs.iter_mut().for_each(|limb| *limb *= u64::from(dice.percent(70)));
+    }
     let mut interpreter = Interpreter::new(module).unwrap();
     interpreter.fuel = 100_000 + 100 * n * k;
     let start = interpreter.memory.allocate(limbs.iter().flat_map(|limb| limb.to_le_bytes()).collect(), 8).unwrap();
@@ -98,8 +103,19 @@ fn products_longer_than_a_tile_agree_with_their_source() {
 }
 
 #[test]
+fn an_operand_that_no_row_reads_may_be_null() {
+    for (mut module, name) in nests().into_iter().filter(|(_, name)| name.contains("zero") && name != "mul_zeroed") {
+        only(&["products"], None).run(&mut module).unwrap();
+        let mut interpreter = Interpreter::new(&module).unwrap();
+        let [r, b] = [1, 0].map(|byte| interpreter.memory.allocate(vec![byte; 160], 8).unwrap());
+        interpreter.call(&name, &[r, 0, 10, b, 10].map(Into::into)).unwrap();
+        assert_eq!(interpreter.memory.bytes(r, 160).unwrap(), [0; 160]);
+    }
+}
+
+#[test]
 fn mutated_products_keep_their_behaviour() {
-    mutants_agree(&nests(), 3000, &[[4, 3], [5, 5], [3, 6], [10, 9]]);
+    mutants_agree(&nests(), 4000, &[[4, 3], [5, 5], [3, 6], [10, 9]]);
 }
 
 #[test]

@@ -218,7 +218,7 @@ fn choose_calls(
     calls
 }
 
-fn inline_call(f: &mut Function, block: Block, position: usize, callee: &Function, cx: &Context) {
+pub(crate) fn inline_call(f: &mut Function, block: Block, position: usize, callee: &Function, cx: &Context) {
     let rest = f.add_block();
     f[rest].insts = f[block].insts.split_off(position + 1);
     f[rest].edges = std::mem::take(&mut f[block].edges);

@@ -23,6 +23,7 @@ pub use forward::forward;
 pub use hoist::hoist;
 pub use if_convert::if_convert;
 pub use inline::inline;
+pub(crate) use inline::inline_call;
 pub use promote::promote;
 pub use reassociate::reassociate;
 pub use reroll::reroll;

@@ -21,6 +21,7 @@ pub(super) struct Plan {
     operands: [Linear; 5],
     adds: bool,
     is_triangle: bool,
+    may_skip_first_row: bool,
     method: Method,
     requirements: Vec<Linear>,
     shifted_trips: Vec<Option<(Linear, u32)>>,
@@ -50,6 +51,8 @@ enum Test {
     Requirements,
     /// The result does not overlap the operand of this number.
     Apart(usize),
+    /// The first row is not skipped. Otherwise the routine could touch memory that the nest does not.
+    FirstRowRuns,
 }
 
 /// The pointer that an address derives from.
@@ -103,7 +106,7 @@ impl After {
 impl Plan {
     pub fn new(mut product: Product, method: Method, cx: &Context) -> Result<Self, &'static str> {
         let (f, flow, after) = (product.path.f, product.path.flow, After::new(&mut product)?);
-        let Product { mut path, r, a, n, b, k, adds, is_triangle, .. } = product;
+        let Product { mut path, r, a, n, b, k, adds, is_triangle, may_skip_first_row, .. } = product;
         if n.as_constant().is_some_and(|limbs| limbs <= MOST_LIMBS.into()) {
             return Err("its rows are short enough to unroll in place");
         }
@@ -124,6 +127,7 @@ impl Plan {
             guard: path.guard,
             after,
             is_triangle,
+            may_skip_first_row,
             method,
             may_overlap: [first, second].map(|operand| aliases.may_overlap(object(result), object(operand))),
             operands: [r, a, n, b, k],
@@ -199,6 +203,12 @@ impl Plan {
                 out.icmp_imm(IntCond::Uge, products, cx.tuning(out.f).least_products.unwrap_or(0))
             }
             Test::Requirements => self.are_below(out, &self.requirements, 61),
+            Test::FirstRowRuns if !self.may_skip_first_row => out.bool(true),
+            Test::FirstRowRuns => {
+                let address = self.pointer(out, b);
+                let multiplier = out.load(Type::I64, address, 0);
+                out.icmp_imm(IntCond::Ne, multiplier, 0)
+            }
             Test::Apart(side) if !self.may_overlap[side] => out.bool(true),
             Test::Apart(side) => {
                 // They overlap if the operand's last byte is less than their two sizes beyond the result's first.
@@ -231,7 +241,8 @@ impl Plan {
         let place = f[f.terminator(self.guard)].place;
         let (scalar, mut block) = (f.split_edge(self.guard, 0), self.guard);
         f[block].insts.pop();
-        for test in [Test::Lengths, Test::Size, Test::Requirements, Test::Apart(0), Test::Apart(1)] {
+        for test in [Test::Lengths, Test::Size, Test::Requirements, Test::Apart(0), Test::Apart(1), Test::FirstRowRuns]
+        {
             let mut out = Sequence::new(f, place);
             let holds = self.test(&mut out, test, cx);
             let (insts, next) = (out.insts, f.add_block());

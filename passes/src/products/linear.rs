@@ -56,6 +56,13 @@ impl Linear {
         Self::default().plus(self, factor)
     }
 
+    /// None unless each part divides exactly.
+    pub fn divided(&self, by: i64) -> Option<Self> {
+        let divide = |part: i64| (part % by == 0).then(|| part / by);
+        let terms = self.terms.iter().map(|&(atom, factor)| Some((atom, divide(factor)?))).collect::<Option<_>>()?;
+        Some(Self { terms, constant: divide(self.constant)? })
+    }
+
     pub fn offset(&self, by: i64) -> Self {
         Self { terms: self.terms.clone(), constant: self.constant.wrapping_add(by) }
     }

@@ -10,6 +10,7 @@
 //!     r[n + j] = addmul_1(r + j, a, n, b[j])          the nest, as it was
 //! ```
 
+mod calls;
 mod guard;
 mod linear;
 mod narrow;
@@ -21,8 +22,9 @@ mod row;
 use flagmir_mir::analysis::{Flow, Homes, Loop};
 use flagmir_mir::{Block, Edge, Emit, Function, Linkage, Op, Result, Sequence};
 
+use self::calls::RowFunctions;
 use self::guard::Plan;
-use self::nest::{MOST_BLOCKS_ABOVE, Product, Start};
+use self::nest::{MOST_BLOCKS_ABOVE, NOT_CLEARED, Product, Start};
 use self::path::Survey;
 use self::routine::{Method, Wanted};
 use crate::{Context, Goal};
@@ -34,21 +36,44 @@ pub fn products(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
     let Some(method) = Method::of(cx.target).filter(|_| cx.settings.goal != Goal::Size) else { return Ok(()) };
     let mut routine = Wanted::new(method);
     let mut originals = Vec::new();
-    for f in functions.iter_mut().filter(|f| f.all_insts().any(|inst| f[inst].op == Op::UMulW)) {
-        let flow = cx.flow(f);
-        let rows = flow.loops().filter(|&this| flow[this].parent.is_some() && multiplies(f, &flow, this));
-        let headers: Vec<_> = rows.map(|this| flow[this].header).take(MOST_IN_A_FUNCTION).collect();
-        for &header in &headers {
-            let Some(plan) = plan(f, header, method, cx) else { continue };
-            let entry = routine.entry(plan.is_triangle(), f, cx);
-            let is_alone = headers.len() == 1;
-            let original = (is_alone && plan.can_start_over(f, &cx.flow(f))).then(|| f.clone());
-            let nest = plan.apply(f, entry, cx);
-            originals.extend(original.map(|original| start_over(f, nest, original, cx)));
+    let rows = RowFunctions::new(functions, cx);
+    for f in functions.iter_mut() {
+        let mut opened = rows.inlined_into(f, cx)?;
+        let plain = opened.is_some().then(|| f.clone());
+        if rewrite(opened.as_mut().unwrap_or(f), plain, &mut routine, &mut originals, cx)
+            && let Some(opened) = opened
+        {
+            *f = opened;
         }
     }
     functions.append(&mut originals);
     routine::define(functions, routine, cx)
+}
+
+/// Says whether the function had a product. `plain` is another form of it, which it may start over in.
+fn rewrite(
+    f: &mut Function,
+    mut plain: Option<Function>,
+    routine: &mut Wanted,
+    originals: &mut Vec<Function>,
+    cx: &mut Context,
+) -> bool {
+    if !f.all_insts().any(|inst| f[inst].op == Op::UMulW) {
+        return false;
+    }
+    let (flow, mut has_product) = (cx.flow(f), false);
+    let rows = flow.loops().filter(|&this| flow[this].parent.is_some() && multiplies(f, &flow, this));
+    let headers: Vec<_> = rows.map(|this| flow[this].header).take(MOST_IN_A_FUNCTION).collect();
+    for &header in &headers {
+        let Some(plan) = plan(f, header, routine.method, cx) else { continue };
+        let entry = routine.entry(plan.is_triangle(), f, cx);
+        let starts_over = headers.len() == 1 && plan.can_start_over(f, &cx.flow(f));
+        let original = starts_over.then(|| plain.take().unwrap_or_else(|| f.clone()));
+        let nest = plan.apply(f, entry, cx);
+        originals.extend(original.map(|original| start_over(f, nest, original, cx)));
+        has_product = true;
+    }
+    has_product
 }
 
 fn multiplies(f: &Function, flow: &Flow, this: Loop) -> bool {
@@ -67,32 +92,27 @@ fn plan(f: &mut Function, header: Block, method: Method, cx: &mut Context) -> Op
     };
     let flow = cx.ordered_flow(f);
     let outer = loops_in(&flow).1;
-    let plain = match plan_from(f, &flow, Start::Nest, cx) {
-        Ok(plan) => plan,
-        Err(reason) => {
-            cx.remark_on_loop(f, &flow, outer, || format!("this is not taken for a product: {reason}"));
-            return None;
-        }
-    };
-    let may_start_earlier = !plain.is_triangle();
+    let plain = plan_from(f, &flow, Start::Nest, cx);
+    // Only a fill can make a product of a nest that is none by itself.
+    let may_start_earlier = plain.as_ref().map_or_else(|&reason| reason == NOT_CLEARED, |plain| !plain.is_triangle());
     let with_row = row_before(f, &flow, outer)
         .filter(|_| may_start_earlier)
         .and_then(|first| plan_from(f, &flow, Start::FirstRow(first), cx).ok());
-    let plan = with_row.or_else(|| {
+    let plan = with_row.map(Ok).unwrap_or_else(|| {
         let preheader = flow.preheader(outer).filter(|_| may_start_earlier);
-        let Some(before) = preheader.and_then(|block| split_at_fill(f, &flow, block)) else { return Some(plain) };
+        let Some(before) = preheader.and_then(|block| split_at_fill(f, &flow, block)) else { return plain };
         // The split has moved code, so the plain plan must be made again too.
         let flow = cx.ordered_flow(f);
-        plan_from(f, &flow, Start::Fill(before), cx).or_else(|_| plan_from(f, &flow, Start::Nest, cx)).ok()
-    })?;
-    let message = match () {
-        _ if plan.is_triangle() => "this triangle of a square calls the product routine",
-        _ if plan.adds() => "this product calls the product routine, and adds to what the result held",
-        _ => "this product calls the product routine",
-    };
+        plan_from(f, &flow, Start::Fill(before), cx).or_else(|_| plan_from(f, &flow, Start::Nest, cx))
+    });
     let flow = cx.flow(f);
-    cx.remark_on_loop(f, &flow, loops_in(&flow).1, || message.into());
-    Some(plan)
+    cx.remark_on_loop(f, &flow, loops_in(&flow).1, || match &plan {
+        Err(reason) => format!("this is not taken for a product: {reason}"),
+        Ok(plan) if plan.is_triangle() => "this triangle of a square calls the product routine".into(),
+        Ok(plan) if plan.adds() => "this product calls the product routine, and adds to what the result held".into(),
+        Ok(_) => "this product calls the product routine".into(),
+    });
+    plan.ok()
 }
 
 /// In place of the nest, calls a copy of the function as it was. The way to the routine then saves no registers for the

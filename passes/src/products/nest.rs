@@ -5,11 +5,13 @@ use flagmir_mir::analysis::Loop;
 use flagmir_mir::{Block, Effects, Inst, Op, Type, Value};
 
 use super::linear::{Atom, Linear};
-use super::path::{Access, Path, Survey};
-use super::row;
+use super::path::{Access, Path, Shortcut, Survey};
+use super::row::Step;
 
 /// How far above a nest its fill is looked for, and above a first row the load of its multiplier.
 pub(super) const MOST_BLOCKS_ABOVE: usize = 6;
+
+pub(super) const NOT_CLEARED: &str = "its upper limbs are not cleared just before it";
 
 /// Where the product's work begins.
 #[derive(Clone, Copy)]
@@ -39,6 +41,8 @@ pub(super) struct Product<'a> {
     pub k: Linear,
     pub adds: bool,
     pub is_triangle: bool,
+    /// The nest tests `b[0]`, and skips its row if it is zero.
+    pub may_skip_first_row: bool,
     /// The last row's carry.
     top: Value,
 }
@@ -49,7 +53,12 @@ struct Row {
     from: Linear,
     multiplier: Value,
     adds: bool,
+    step: Step,
+    /// What is stored at `to[n]`, and where on the path.
     top: Value,
+    top_store: Inst,
+    /// The carry is added to `to[n]`, so that must be zero.
+    adds_to_top: bool,
 }
 
 impl<'a> Product<'a> {
@@ -79,6 +88,11 @@ impl<'a> Product<'a> {
             (address.factor_of(Atom::Round(outer)) == stride && start.is_fixed()).then_some(start)
         };
         let multiplier = loaded_from(&mut path, row.multiplier, true);
+        let skips_top = match path.shortcut {
+            Some(shortcut) => row.follow(&mut path, shortcut, inner).ok_or("a loaded word steers it")?,
+            None => false,
+        };
+        let needs_zeros = skips_top || row.adds_to_top;
         let (widths, k) = (path.loops[inner].trips.clone(), path.loops[outer].trips.clone());
         let is_triangle = first.is_none() && widths.factor_of(Atom::Round(outer)) == -1;
         let further = 8 * i64::from(is_triangle);
@@ -94,7 +108,8 @@ impl<'a> Product<'a> {
             path.require_equal(&a, &b.offset(8));
             path.require_equal(&n, &k);
         }
-        let mut product = Self { path, r, a, n, b, k, adds: true, is_triangle, top: row.top };
+        let may_skip_first_row = path.shortcut.is_some() && first.is_none();
+        let mut product = Self { path, r, a, n, b, k, adds: true, is_triangle, may_skip_first_row, top: row.top };
         if let Some(stores) = first_stores.first_chunk() {
             product.take_first_row(stores).ok_or("the loop before it is not its first row")?;
         }
@@ -102,8 +117,9 @@ impl<'a> Product<'a> {
             product.path.accesses.iter().copied().filter(|access| f[access.inst].op == Op::MemSet).collect();
         match (start, fills.as_slice()) {
             (Start::Fill(_), &[fill]) if !is_triangle => {
-                product.take_fill(fill).ok_or("the fill before it does not clear its result")?
+                product.take_fill(fill, needs_zeros).ok_or("the fill before it does not clear its result")?
             }
+            (_, []) if needs_zeros => return Err(NOT_CLEARED),
             (_, []) => {}
             _ => return Err("it has other stores"),
         }
@@ -111,20 +127,21 @@ impl<'a> Product<'a> {
     }
 
     /// The fill must clear what the first row adds, and nothing that the product does not overwrite.
-    fn take_fill(&mut self, fill: Access) -> Option<()> {
+    fn take_fill(&mut self, fill: Access, clears_all: bool) -> Option<()> {
         let (f, [to, byte, length]) = (self.path.f, self.path.f.args(fill.inst));
         let is_first = f[self.path.blocks[0]].insts[0] == fill.inst && fill.within.is_none();
         (is_first && f.is_zero(byte) && f.ty(length) == Type::I64).then_some(())?;
         let (to, length) = (self.path.sum(to, &[])?, self.path.sum(length, &[])?);
         self.path.require_equal(&to, &self.r);
         let beyond = length.plus(&self.n, -8);
-        self.path.requirements.extend([self.k.times(8).minus(&beyond), beyond]);
+        let left = self.k.times(8).minus(&beyond);
+        self.path.requirements.extend([if clears_all { left.times(-1) } else { beyond }, left]);
         self.adds = false;
         Some(())
     }
 
     fn take_first_row(&mut self, stores: &[Access; 2]) -> Option<()> {
-        let row = Row::find(&mut self.path, 0, None, stores)?;
+        let row = Row::find(&mut self.path, 0, None, stores).filter(|row| !row.adds_to_top)?;
         let is_fresh = self.path.f.producer(row.multiplier).is_some_and(|load| is_unchanged_since(&self.path, load));
         let multiplier = loaded_from(&mut self.path, row.multiplier, !is_fresh)?;
         (self.r, self.b, self.k, self.adds) = (self.r.offset(-8), self.b.offset(-8), self.k.offset(1), row.adds);
@@ -149,10 +166,7 @@ impl Row {
         let (f, round) = (path.f, Atom::Round(number));
         (store.within == Some(number) && top_store.within == outer).then_some(())?;
         let (stored, top) = (path.source(f.arg(store.inst, 0)), path.source(f.arg(top_store.inst, 0)));
-        let mut carries = path.carried(number).filter(|&[_, start, next]| f.is_zero(start) && next == top);
-        let step = carries.find_map(|[carry, ..]| row::step(f, stored, carry, top))?;
-        drop(carries);
-
+        let step = Step::find(path, number, stored)?;
         let to = address(path, store.inst)?;
         let walking = |path: &mut Path, value| loaded_from(path, value, true).filter(|from| from.factor_of(round) == 8);
         let adds = step.addend.map_or(Some(false), |addend| (walking(path, addend)? == to).then_some(true))?;
@@ -162,13 +176,37 @@ impl Row {
         let end = to.with(round, &path.loops[number].trips);
         let top_address = address(path, top_store.inst)?;
         path.require_equal(&top_address, &end);
+        let adds_to_top = match step.beyond_carry(path, top)?[..] {
+            [] => false,
+            [old] => (loaded_from(path, old, true)? == top_address).then_some(true)?,
+            _ => return None,
+        };
         Some(Self {
             to: to.with(round, &0.into()),
             from: from.with(round, &0.into()),
             multiplier: path.source(multiplier),
             adds,
+            step,
             top,
+            top_store: top_store.inst,
+            adds_to_top,
         })
+    }
+
+    /// A row whose multiplier is zero changes nothing, and its carry is zero. If the shortcut skips just such a row, says
+    /// whether it also skips the carry's store.
+    fn follow(&self, path: &mut Path, Shortcut { from, word, edge }: Shortcut, number: usize) -> Option<bool> {
+        (loaded_from(path, word, true)? == loaded_from(path, self.multiplier, true)?).then_some(())?;
+        let (f, position) = (path.f, |block: Block| path.blocks.iter().position(|&on_path| on_path == block));
+        let (join, header) = (position(edge.to)?, position(path.flow[path.loops[number].this].header)?);
+        let is_round_row = [from, edge.to].iter().all(|&block| path.scope_of(block) == [number - 1]);
+        let agrees = |(&param, &arg): (&Value, &Value)| {
+            let is_carry = self.step.beyond_carry(path, param).is_some_and(|rest| rest.is_empty());
+            path.source(param) == path.source(arg) || (is_carry && f.is_zero(arg))
+        };
+        (is_round_row && (position(from)?..join).contains(&header)).then_some(())?;
+        f[edge.to].params.iter().zip(&edge.args).all(agrees).then_some(())?;
+        Some(position(path.homes.block(self.top_store)?)? < join)
     }
 }
 

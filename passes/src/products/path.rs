@@ -39,6 +39,14 @@ pub(super) struct Access {
     pub within: Option<usize>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Shortcut<'a> {
+    pub from: Block,
+    pub word: Value,
+    /// Where control goes if the word is zero.
+    pub edge: &'a Edge,
+}
+
 pub(super) struct Path<'a> {
     pub f: &'a Function,
     pub flow: &'a Flow,
@@ -51,6 +59,8 @@ pub(super) struct Path<'a> {
     pub exit: &'a Edge,
     /// The outer loop's last round runs no inner one. That round is not counted here, and is left to the nest.
     pub spares_last_round: bool,
+    /// A branch that the path takes if a loaded word is not zero. No requirement covers it.
+    pub shortcut: Option<Shortcut<'a>>,
     /// Each is fixed, and must lie in `0..2^61`.
     pub requirements: Vec<Linear>,
     /// What the parameters of blocks that head no loop receive.
@@ -79,6 +89,7 @@ impl<'a> Path<'a> {
             accesses,
             exit,
             spares_last_round: false,
+            shortcut: None,
             requirements,
             passed,
             pending,
@@ -94,10 +105,21 @@ impl<'a> Path<'a> {
             (outer.trips, path.spares_last_round) = (outer.trips.offset(-1), true);
         }
         for (block, edge) in branches {
+            if let Some(shortcut) = path.shortcut_at(block, edge).filter(|_| path.shortcut.is_none()) {
+                path.shortcut = Some(shortcut);
+                continue;
+            }
             let scope = path.scope_of(block);
             path.require(f.arg(f.terminator(block), 0), edge == 0, &scope, None)?;
         }
         Some(path)
+    }
+
+    fn shortcut_at(&self, from: Block, taken: usize) -> Option<Shortcut<'a>> {
+        let (f, cond) = (self.f, if taken == 0 { IntCond::Ne } else { IntCond::Eq });
+        let [word, zero] = f.made_by(self.source(f.arg(f.terminator(from), 0)), Op::ICmp(cond))?;
+        let is_loaded = self.accesses.iter().any(|access| Some(access.inst) == f.producer(word));
+        (is_loaded && f.is_zero(zero)).then(|| Shortcut { from, word, edge: &f[from].edges[1 - taken] })
     }
 
     /// Gives each branch other than a latch's, with the edge that it must take.
@@ -200,9 +222,8 @@ impl<'a> Path<'a> {
         // An inner loop's count may change from round to round of the outer.
         first.with(Atom::Round(scope[0]), &0.into()).is_fixed().then_some(())?;
         let visit = &mut self.loops[number];
-        if first.terms.iter().all(|term| term.1 % step == 0) {
-            let terms = first.terms.iter().map(|&(atom, factor)| (atom, factor / step)).collect();
-            visit.trips = Linear { terms, constant: first.constant.div_euclid(step) };
+        if let Some(trips) = first.offset(-first.constant.rem_euclid(step)).divided(step) {
+            visit.trips = trips;
         } else {
             first.is_fixed().then_some(())?;
             (visit.trips, visit.shifted) = (Atom::Trips(number).into(), Some((first, step.ilog2())));
@@ -249,6 +270,17 @@ impl<'a> Path<'a> {
                 let most = Linear::from(i64::MAX >> (64 - f.ty(a).bits(64)));
                 self.pending.extend([most.minus(&narrow), narrow.clone()]);
                 Some(narrow)
+            }
+            (Op::And, Some(mask), Some(scope)) if (1..1 << 60).contains(&mask) && mask & (mask + 1) == 0 => {
+                let whole = self.sum(a, scope)?;
+                self.pending.extend([Linear::from(mask as i64).minus(&whole), whole.clone()]);
+                Some(whole)
+            }
+            // An extension that has been spelled as two shifts.
+            (Op::AShr | Op::LShr, Some(count @ 4..60), Some(scope)) if bits == 64 => {
+                let quotient = self.sum(a, scope)?.divided(1 << count)?;
+                self.pending.extend([Linear::from(i64::MAX >> count).minus(&quotient), quotient.clone()]);
+                Some(quotient)
             }
             // The lesser of a length and what is left of a slice: the length, if the nest is a product.
             (Op::Select, _, Some(scope)) => {
