@@ -65,3 +65,15 @@ void sqr_rows(limb *r, const limb *a, long n) {
   }
   double_and_add_squares(r, a, n);
 }
+
+void sqr_growing_rows(limb *r, const limb *a, size_t n) {
+  memset(r, 0, 2 * n * sizeof *r);
+  for (size_t i = 1; i < n; i++) r[2 * i] = row(r + i, a, i, a[i], 1);
+  double_and_add_squares(r, a, n);
+}
+
+void sqr_adding_carries(limb *r, const limb *a, size_t n) {
+  memset(r, 0, 2 * n * sizeof *r);
+  for (size_t i = 0; i + 1 < n; i++) r[i + n] += row(r + 2 * i + 1, a + i + 1, n - 1 - i, a[i], 1);
+  double_and_add_squares(r, a, n);
+}

@@ -69,13 +69,18 @@ impl Body<'_> {
             if number == 0 && !multiplies && self.dice.percent(40) {
                 self.text += &format!("store {} {sum}, {to}\n", self.ty);
                 first = self.define(&format!("load T {from}"));
+            } else if number == 0 && self.dice.percent(30) {
+                self.text += &format!("store {} {sum}, {to}\n", self.ty);
+                let between = self.place(&["b", "r"]);
+                let word = self.define(&format!("load T {between}"));
+                self.words.push(word);
             }
             let wrapped = self.define(&format!("icmp {} T {sum}, {first}", if subtracts { "ugt" } else { "ult" }));
             let bit = self.define(&format!("zext i1 {wrapped} to T"));
             (first, high) = (sum, self.define(&format!("add T {high}, {bit}")));
         }
         self.text += &format!("store {} {first}, {to}\n", self.ty);
-        self.words.push(first);
+        self.words.insert(self.words.len() - self.dice.below(2) as usize, first);
         high
     }
 }
@@ -96,7 +101,7 @@ fn program(dice: &mut Dice) -> (String, usize) {
     let early = body.word();
     (0..body.dice.below(4)).for_each(|_| body.plain_step());
     let carried = if has_carry { body.carry_step() } else { "0".to_owned() };
-    for _ in usize::from(has_carry)..body.dice.pick(&[1, 1, 2]) {
+    for _ in usize::from(has_carry)..body.dice.pick(&[1, 1, 2, 2]) {
         let (word, place) = (body.word(), body.place(&["r", "r", "b"]));
         body.text += &format!("store {ty} {word}, {place}\n");
     }

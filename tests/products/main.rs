@@ -54,7 +54,7 @@ fn every_spelling_is_proved_from_its_first_store() {
 fn every_triangle_is_proved() {
     let mut module = squares();
     let (names, report) = (public_functions(&module), compiler().run(&mut module).unwrap());
-    assert_eq!(names.len(), 3);
+    assert_eq!(names.len(), 5);
     names
         .iter()
         .for_each(|name| assert_eq!(remarks(&report, name), "this triangle of a square calls the product routine"));

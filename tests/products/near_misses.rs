@@ -114,6 +114,65 @@ fn an_operand_that_no_row_reads_may_be_null() {
 }
 
 #[test]
+fn a_pointer_that_each_row_loads_may_lie_in_the_result() {
+    let text = "public func @f(ptr %r, ptr %field, ptr %b, i64 %n) {
+            jump row(0)
+        row(i64 %j):
+            %a = load ptr [%field]
+            %multiplier_at = ptradd %b, i64 %j
+            %m = load i64 [%multiplier_at]
+            %start = ptradd %r, i64 %j
+            jump limb(%start, %a, %n, 0)
+        limb(ptr %to, ptr %from, i64 %left, i64 %carry):
+            %x = load i64 [%from]
+            %old = load i64 [%to]
+            %low, %high = umulw i64 %x, %m
+            %part, %c = addc i64 %low, %old, 0
+            %sum, %d = addc i64 %part, %carry, 0
+            %upper, %unused = addc i64 %high, 0, %c
+            %next, %never = addc i64 %upper, 0, %d
+            store i64 %sum, [%to]
+            %to_next = ptradd %to, i64 8
+            %from_next = ptradd %from, i64 8
+            %fewer = add i64 %left, -1
+            %more = icmp ne i64 %fewer, 0
+            branch %more, limb(%to_next, %from_next, %fewer, %next), top
+        top:
+            store i64 %next, [%to_next]
+            %j_next = add i64 %j, 8
+            %again = icmp ne i64 %j_next, 80
+            branch %again, row(%j_next), done
+        done:
+            return
+        }";
+    let mut before = flagmir::parse(text).unwrap();
+    only(&["simplify"], None).run(&mut before).unwrap();
+    let mut after = before.clone();
+    assert!(remarks(&only(&["products"], None).run(&mut after).unwrap(), "f").contains("calls the product routine"));
+    for field in 0..22 {
+        // The limbs are small multiples of 8, so that the pointer stays among them as they are added to it.
+        let memory = |module| {
+            let mut interpreter = Interpreter::new(module).unwrap();
+            let mut place = |limbs: Vec<u64>| {
+                interpreter.memory.allocate(limbs.iter().flat_map(|limb| limb.to_le_bytes()).collect(), 8).unwrap()
+            };
+            let (a, b) = (place((0..80).map(|at| at % 3 * 8).collect()), place(vec![1; 10]));
+            let r = place((0..22).map(|at| if at == field { a } else { 0 }).collect());
+            interpreter.call("f", &[r, r + 8 * field, b, 10].map(Into::into)).ok()?;
+            let limb = |at| u64::from_le_bytes(interpreter.memory.bytes(r + 8 * at, 8).unwrap().try_into().unwrap());
+            Some(
+                (0..22)
+                    .map(|at| limb(at).wrapping_sub(if at == field && !(10..20).contains(&at) { a } else { 0 }))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let expected = memory(&before);
+        assert!(expected.is_some() || (10..19).contains(&field));
+        assert!(expected.is_none() || memory(&after) == expected, "{field}");
+    }
+}
+
+#[test]
 fn mutated_products_keep_their_behaviour() {
     mutants_agree(&nests(), 4000, &[[4, 3], [5, 5], [3, 6], [10, 9]]);
 }

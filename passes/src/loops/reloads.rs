@@ -28,6 +28,8 @@ type Sweep = (Inst, Affine, i64);
 struct Plan {
     /// Loads of what the round already has.
     repeated: Vec<(Inst, Value)>,
+    /// Stores that a later one of the round overwrites unread.
+    overwritten: Vec<Inst>,
     hazards: Vec<Hazard>,
     /// Loads from a fixed address, and for each the stores that must not sweep over it.
     fixed: Vec<(Inst, Vec<Sweep>)>,
@@ -91,19 +93,30 @@ fn clobbers(f: &Function, aliases: &Aliases, store: Inst, load: Inst) -> bool {
 
 fn find_repeated(f: &Function, induction: &Induction, aliases: &Aliases, accesses: &[Inst]) -> Option<Plan> {
     let mut plan = Plan::default();
-    for (at, &load) in accesses.iter().enumerate().filter(|&(_, &inst)| f[inst].op == Op::Load) {
-        let content = |access: Inst| f[access].results.first().copied().unwrap_or(f.arg(access, 0));
-        let Some(address) = induction.address(f, load) else { continue };
-        let is_same = |&other: &Inst| {
-            f.ty(content(other)) == f.ty(f.result(load)) && induction.address(f, other).as_ref() == Some(&address)
-        };
-        let is_whole = f.ty(f.result(load)).int_bits().is_some_and(|bits| bits % 8 == 0);
-        let Some(earlier) = accesses[..at].iter().rposition(is_same).filter(|_| is_whole) else { continue };
-        for &store in accesses[earlier + 1..at].iter().filter(|&&store| clobbers(f, aliases, store, load)) {
+    let content = |access: Inst| f[access].results.first().copied().unwrap_or(f.arg(access, 0));
+    let places: Vec<_> = accesses.iter().map(|&access| (f.ty(content(access)), induction.address(f, access))).collect();
+    let is_whole = |&at: &usize| places[at].1.is_some() && places[at].0.int_bits().is_some_and(|bits| bits % 8 == 0);
+    let all = |op: Op| (0..accesses.len()).filter(is_whole).filter(move |&at| f[accesses[at]].op == op);
+    let keep_apart = |plan: &mut Plan, store: Inst, load: Inst| {
+        if clobbers(f, aliases, store, load) {
             let hazard = Hazard::within_a_round(f, induction, [store, load])?;
             plan.hazards.extend((!plan.hazards.contains(&hazard)).then_some(hazard));
         }
-        plan.repeated.push((load, content(accesses[earlier])));
+        Some(())
+    };
+    for at in all(Op::Load) {
+        let Some(earlier) = places[..at].iter().rposition(|place| *place == places[at]) else { continue };
+        accesses[earlier + 1..at].iter().try_for_each(|&store| keep_apart(&mut plan, store, accesses[at]))?;
+        plan.repeated.push((accesses[at], content(accesses[earlier])));
+    }
+    for at in all(Op::Store) {
+        let Some(later) = all(Op::Store).find(|&later| later > at && places[later] == places[at]) else { continue };
+        for &load in accesses[at + 1..later].iter().filter(|&&load| f[load].op == Op::Load) {
+            if plan.repeated.iter().all(|&(gone, _)| gone != load) {
+                keep_apart(&mut plan, accesses[at], load)?;
+            }
+        }
+        plan.overwritten.push(accesses[at]);
     }
     (1..=MOST_TESTS).contains(&plan.hazards.len()).then_some(plan)
 }
@@ -144,9 +157,9 @@ impl Plan {
         f[chooser].edges.swap(0, 1);
         let [_, preheader] = [0, 1].map(|edge| f.split_edge(chooser, edge));
         let hoisted = self.fixed.iter().map(|&(load, _)| load);
-        f[block].insts.retain(|inst| {
-            !hoisted.clone().chain(self.repeated.iter().map(|&(load, _)| load)).any(|gone| gone == *inst)
-        });
+        let gone = hoisted.clone().chain(self.repeated.iter().map(|&(load, _)| load)).chain(self.overwritten);
+        let gone: Vec<Inst> = gone.collect();
+        f[block].insts.retain(|inst| !gone.contains(inst));
         f.insert_before_terminator(preheader, hoisted);
         self.repeated.into_iter().for_each(|(load, value)| f.replace(f.result(load), value));
     }

@@ -4,7 +4,9 @@ use cranelift_entity::EntitySet;
 use flagmir_mir::analysis::Flow;
 use flagmir_mir::analysis::alias::Aliases;
 use flagmir_mir::ssa::Variables;
-use flagmir_mir::{Block, Edge, Effects, Emit, Function, Inst, IntCond, Op, Role, Sequence, Symbol, Type, Value};
+use flagmir_mir::{
+    Block, Edge, Effects, Emit, Function, Inst, InstData, IntCond, Op, Role, Sequence, Symbol, Type, Value,
+};
 use rustc_hash::FxHashMap;
 
 use super::linear::{Atom, Linear};
@@ -25,8 +27,10 @@ pub(super) struct Plan {
     method: Method,
     requirements: Vec<Linear>,
     shifted_trips: Vec<Option<(Linear, u32)>>,
-    /// Whether `r` may overlap `a`, and `b`.
-    may_overlap: [bool; 2],
+    /// The addresses and the limbs of what is read, and may overlap `r`.
+    rivals: Vec<[Linear; 2]>,
+    cells: Vec<(Value, Linear)>,
+    kept_fill: Option<[Linear; 2]>,
 }
 
 /// Where control goes once the routine has run.
@@ -49,19 +53,22 @@ enum Test {
     /// The tuned threshold, if there is one.
     Size,
     Requirements,
-    /// The result does not overlap the operand of this number.
+    /// The result does not overlap the rival of this number.
     Apart(usize),
     /// The first row is not skipped. Otherwise the routine could touch memory that the nest does not.
     FirstRowRuns,
 }
 
 /// The pointer that an address derives from.
-fn base(f: &Function, address: &Linear) -> Option<Value> {
+fn base(f: &Function, address: &Linear) -> Option<(Atom, Value)> {
     let mut pointers = address.terms.iter().filter_map(|&(atom, factor)| match atom {
-        Atom::Given(value) if f.ty(value) == Type::Ptr => Some((value, factor)),
+        Atom::Given(value) | Atom::Loaded(value) if f.ty(value) == Type::Ptr => Some((atom, value, factor)),
         _ => None,
     });
-    pointers.next().filter(|&(_, factor)| factor == 1 && pointers.next().is_none()).map(|(value, _)| value)
+    pointers
+        .next()
+        .filter(|&(.., factor)| factor == 1 && pointers.next().is_none())
+        .map(|(atom, value, _)| (atom, value))
 }
 
 impl After {
@@ -106,7 +113,7 @@ impl After {
 impl Plan {
     pub fn new(mut product: Product, method: Method, cx: &Context) -> Result<Self, &'static str> {
         let (f, flow, after) = (product.path.f, product.path.flow, After::new(&mut product)?);
-        let Product { mut path, r, a, n, b, k, adds, is_triangle, may_skip_first_row, .. } = product;
+        let Product { mut path, r, a, n, b, k, adds, is_triangle, kept_fill, may_skip_first_row, .. } = product;
         if n.as_constant().is_some_and(|limbs| limbs <= MOST_LIMBS.into()) {
             return Err("its rows are short enough to unroll in place");
         }
@@ -118,22 +125,37 @@ impl Plan {
         path.requirements.extend(spare.clone());
         path.settle().ok_or("it is too short, or its bounds do not agree")?;
         path.requirements.retain(|sum| !spare.contains(sum));
-        let (Some(result), Some(first), Some(second)) = (base(f, &r), base(f, &a), base(f, &b)) else {
-            return Err("its addresses are not offsets from pointers");
-        };
+        // Pointers are loaded once the requirements show that the nest would load them too.
+        let shifted_trips: Vec<_> = path.loops.into_iter().map(|visit| visit.shifted).collect();
+        let shifted = shifted_trips.iter().flatten().map(|(sum, _)| sum);
+        let loads_early = path.requirements.iter().chain([&n, &k]).chain(shifted).any(Linear::needs_a_load);
+        let is_plain = path.shortcut.is_none() && kept_fill.is_none();
+        if loads_early || !(is_plain || path.cells.is_empty()) {
+            return Err("its course depends on memory that it may write");
+        }
         let aliases = Aliases::new(f, flow, cx.traits().pointer_bits);
-        let object = |pointer| aliases.object(f, pointer);
+        let object = |address: &Linear| match base(f, address) {
+            Some((_, pointer)) => Ok(aliases.object(f, pointer)),
+            None => Err("its addresses are not offsets from pointers"),
+        };
+        kept_fill.iter().try_for_each(|[to, _]| object(to).map(drop))?;
+        let (cells, mut rivals) = (path.cells.iter().map(|cell| [cell.1.clone(), 1.into()]), Vec::new());
+        for read in [[a.clone(), n.clone()], [b.clone(), k.clone()]].into_iter().chain(cells) {
+            rivals.extend(aliases.may_overlap(object(&r)?, object(&read[0])?).then_some(read));
+        }
         Ok(Self {
             guard: path.guard,
             after,
             is_triangle,
             may_skip_first_row,
             method,
-            may_overlap: [first, second].map(|operand| aliases.may_overlap(object(result), object(operand))),
+            rivals,
+            cells: path.cells,
+            kept_fill,
             operands: [r, a, n, b, k],
             adds,
             requirements: path.requirements,
-            shifted_trips: path.loops.into_iter().map(|visit| visit.shifted).collect(),
+            shifted_trips,
         })
     }
 
@@ -150,7 +172,10 @@ impl Plan {
         let mut total = out.int(Type::I64, 0);
         for &(atom, factor) in &sum.terms {
             let value = match atom {
-                Atom::Given(value) if out.ty(value) == Type::Ptr => out.op(Op::PtrToInt, &[value], Type::I64),
+                Atom::Given(value) | Atom::Loaded(value) if out.ty(value) == Type::Ptr => {
+                    let pointer = self.root(out, value);
+                    out.op(Op::PtrToInt, &[pointer], Type::I64)
+                }
                 Atom::Given(value) => out.resize(value, Type::I64, true),
                 Atom::Trips(number) if let Some((sum, count)) = &self.shifted_trips[number] => {
                     let whole = self.integer(out, sum);
@@ -164,9 +189,16 @@ impl Plan {
         out.op_imm(Op::Add, total, sum.constant)
     }
 
+    /// A pointer from before the nest, or what the nest would load for it.
+    fn root(&self, out: &mut Sequence, pointer: Value) -> Value {
+        let Some((_, cell)) = self.cells.iter().find(|cell| cell.0 == pointer) else { return pointer };
+        let address = self.pointer(out, cell);
+        out.load(Type::Ptr, address, 0)
+    }
+
     fn pointer(&self, out: &mut Sequence, address: &Linear) -> Value {
-        let base = base(out.f, address).expect("the plan checked each address");
-        let offset = self.integer(out, &address.minus(&Atom::Given(base).into()));
+        let (atom, base) = base(out.f, address).expect("the plan checked each address");
+        let (base, offset) = (self.root(out, base), self.integer(out, &address.minus(&atom.into())));
         out.ptradd(base, offset)
     }
 
@@ -190,7 +222,7 @@ impl Plan {
     }
 
     fn test(&self, out: &mut Sequence, test: Test, cx: &Context) -> Value {
-        let [r, a, n, b, k] = &self.operands;
+        let [r, _, n, b, k] = &self.operands;
         match test {
             Test::Lengths if self.is_triangle => {
                 let beyond_least = self.integer(out, &k.offset(-TRIANGLE_ROWS.start()));
@@ -209,10 +241,9 @@ impl Plan {
                 let multiplier = out.load(Type::I64, address, 0);
                 out.icmp_imm(IntCond::Ne, multiplier, 0)
             }
-            Test::Apart(side) if !self.may_overlap[side] => out.bool(true),
-            Test::Apart(side) => {
+            Test::Apart(rival) => {
                 // They overlap if the operand's last byte is less than their two sizes beyond the result's first.
-                let (operand, length) = [(a, n), (b, k)][side];
+                let [operand, length] = &self.rivals[rival];
                 let past = self.integer(out, &operand.plus(length, 8).minus(r).offset(-1));
                 let span = self.integer(out, &n.plus(k, 1).plus(length, 1).times(8).offset(-1));
                 out.icmp(IntCond::Uge, past, span)
@@ -241,7 +272,8 @@ impl Plan {
         let place = f[f.terminator(self.guard)].place;
         let (scalar, mut block) = (f.split_edge(self.guard, 0), self.guard);
         f[block].insts.pop();
-        for test in [Test::Lengths, Test::Size, Test::Requirements, Test::Apart(0), Test::Apart(1), Test::FirstRowRuns]
+        let apart = (0..self.rivals.len()).map(Test::Apart);
+        for test in [Test::Lengths, Test::Size, Test::Requirements].into_iter().chain(apart).chain([Test::FirstRowRuns])
         {
             let mut out = Sequence::new(f, place);
             let holds = self.test(&mut out, test, cx);
@@ -259,6 +291,10 @@ impl Plan {
         );
         let (callee, addend) = (out.f.symbol_address(routine), if self.adds { width } else { out.int(Type::I64, 0) });
         let top = self.pointer(&mut out, &r.plus(&n.plus(k, 1), 8));
+        if let Some([to, length]) = &self.kept_fill {
+            let operands = [self.pointer(&mut out, to), out.int(Type::I8, 0), self.integer(&mut out, length)];
+            out.emit(InstData::new(Op::MemSet, &operands), &[]);
+        }
         out.call(callee, routine::signature(), &[result, first, width, second, height, addend]);
         let (exit, finals, users) = match &self.after {
             After::Leaves { exit, finals, users } => (exit.clone(), finals, users),

@@ -7,6 +7,8 @@ use smallvec::{SmallVec, smallvec};
 pub(super) enum Atom {
     /// A value from before the nest: a pointer, or an integer sign-extended to 64 bits.
     Given(Value),
+    /// A pointer that the nest loads, always from one place. The first load from there stands for all.
+    Loaded(Value),
     /// A loop's parameter, until its start and step are known.
     Param(Value),
     /// How many times the loop of this number has gone round.
@@ -82,6 +84,10 @@ impl Linear {
 
     /// Whether it is the same all through the nest.
     pub fn is_fixed(&self) -> bool {
-        self.terms.iter().all(|term| matches!(term.0, Atom::Given(_) | Atom::Trips(_)))
+        self.terms.iter().all(|term| matches!(term.0, Atom::Given(_) | Atom::Loaded(_) | Atom::Trips(_)))
+    }
+
+    pub fn needs_a_load(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term.0, Atom::Loaded(_)))
     }
 }

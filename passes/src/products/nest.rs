@@ -41,6 +41,8 @@ pub(super) struct Product<'a> {
     pub k: Linear,
     pub adds: bool,
     pub is_triangle: bool,
+    /// The address and the length of a fill that the routine does not replace.
+    pub kept_fill: Option<[Linear; 2]>,
     /// The nest tests `b[0]`, and skips its row if it is zero.
     pub may_skip_first_row: bool,
     /// The last row's carry.
@@ -92,31 +94,38 @@ impl<'a> Product<'a> {
             Some(shortcut) => row.follow(&mut path, shortcut, inner).ok_or("a loaded word steers it")?,
             None => false,
         };
-        let needs_zeros = skips_top || row.adds_to_top;
         let (widths, k) = (path.loops[inner].trips.clone(), path.loops[outer].trips.clone());
-        let is_triangle = first.is_none() && widths.factor_of(Atom::Round(outer)) == -1;
-        let further = 8 * i64::from(is_triangle);
-        let (Some(r), Some(a), Some(b), Some(n)) = (
+        // Rows shrink if each limb meets those above it, and grow if it meets those below.
+        let growth = Some(widths.factor_of(Atom::Round(outer))).filter(|growth| first.is_none() && growth.abs() == 1);
+        let (is_triangle, further) = (growth.is_some(), if growth == Some(-1) { 8 } else { 0 });
+        let (Some(r), Some(mut a), Some(mut b), Some(mut n)) = (
             at_start(&row.to, 8 + further),
             at_start(&row.from, further),
             multiplier.and_then(|from| at_start(&from, 8)),
-            at_start(&widths, -i64::from(is_triangle)),
+            at_start(&widths, growth.unwrap_or(0)),
         ) else {
             return Err("its rows do not move up by one limb");
         };
+        if growth == Some(1) {
+            path.require_equal(&n, &1.into());
+            (a, b, n) = (b, a, k.clone());
+        }
         if is_triangle {
             path.require_equal(&a, &b.offset(8));
             path.require_equal(&n, &k);
         }
+        // A growing row adds one limb that none before it has written.
+        let needs_zeros = skips_top || row.adds_to_top || growth == Some(1);
         let may_skip_first_row = path.shortcut.is_some() && first.is_none();
-        let mut product = Self { path, r, a, n, b, k, adds: true, is_triangle, may_skip_first_row, top: row.top };
+        let mut product =
+            Self { path, r, a, n, b, k, adds: true, is_triangle, kept_fill: None, may_skip_first_row, top: row.top };
         if let Some(stores) = first_stores.first_chunk() {
             product.take_first_row(stores).ok_or("the loop before it is not its first row")?;
         }
         let fills: Vec<Access> =
             product.path.accesses.iter().copied().filter(|access| f[access.inst].op == Op::MemSet).collect();
         match (start, fills.as_slice()) {
-            (Start::Fill(_), &[fill]) if !is_triangle => {
+            (Start::Fill(_), &[fill]) => {
                 product.take_fill(fill, needs_zeros).ok_or("the fill before it does not clear its result")?
             }
             (_, []) if needs_zeros => return Err(NOT_CLEARED),
@@ -126,12 +135,19 @@ impl<'a> Product<'a> {
         Ok(product)
     }
 
-    /// The fill must clear what the first row adds, and nothing that the product does not overwrite.
+    /// The fill must clear what the first row adds, and nothing that the product does not overwrite. That of a triangle
+    /// stays, and must clear all of it.
     fn take_fill(&mut self, fill: Access, clears_all: bool) -> Option<()> {
         let (f, [to, byte, length]) = (self.path.f, self.path.f.args(fill.inst));
         let is_first = f[self.path.blocks[0]].insts[0] == fill.inst && fill.within.is_none();
         (is_first && f.is_zero(byte) && f.ty(length) == Type::I64).then_some(())?;
         let (to, length) = (self.path.sum(to, &[])?, self.path.sum(length, &[])?);
+        if self.is_triangle {
+            let before = self.r.minus(&to);
+            self.path.requirements.extend([length.minus(&before).plus(&self.k, -16), before]);
+            self.kept_fill = Some([to, length]);
+            return self.path.shortcut.is_none().then_some(());
+        }
         self.path.require_equal(&to, &self.r);
         let beyond = length.plus(&self.n, -8);
         let left = self.k.times(8).minus(&beyond);

@@ -61,6 +61,8 @@ pub(super) struct Path<'a> {
     pub spares_last_round: bool,
     /// A branch that the path takes if a loaded word is not zero. No requirement covers it.
     pub shortcut: Option<Shortcut<'a>>,
+    /// Each [`Atom::Loaded`], and its address. Nothing on the path may write there.
+    pub cells: Vec<(Value, Linear)>,
     /// Each is fixed, and must lie in `0..2^61`.
     pub requirements: Vec<Linear>,
     /// What the parameters of blocks that head no loop receive.
@@ -90,6 +92,7 @@ impl<'a> Path<'a> {
             exit,
             spares_last_round: false,
             shortcut: None,
+            cells: Vec::new(),
             requirements,
             passed,
             pending,
@@ -264,6 +267,13 @@ impl<'a> Path<'a> {
             }
             (Op::PtrToInt, ..) if bits == 64 => self.raw(a, scope),
             _ if is_given => given,
+            (Op::Load, _, Some(scope)) if f.ty(value) == Type::Ptr => {
+                let address = self.sum(a, scope)?.offset(f[inst].offset.into());
+                (address.is_fixed() && !address.needs_a_load()).then_some(())?;
+                let known = self.cells.iter().find(|cell| cell.1 == address).map(|cell| cell.0);
+                self.cells.extend(known.is_none().then_some((value, address)));
+                Some(Atom::Loaded(known.unwrap_or(value)).into())
+            }
             (Op::Trunc, ..) => self.raw(a, scope),
             (Op::ZExt | Op::SExt, _, Some(scope)) => {
                 let narrow = self.sum(a, scope)?;
