@@ -335,9 +335,16 @@ impl<'a> Induction<'a> {
             let from_least = (limit + (i128::from(test.cond.is_signed()) << (bits - 1))).rem_euclid(1 << bits);
             if rises { (1 << bits) - 1 - from_least } else { from_least }
         });
+        // No object is large enough for a wide counter to rise all the way from a small start.
+        let has_far_to_go = || {
+            let start = || super::ranges::known(f, self.flow, test.counter.start);
+            (test.counter.ty == Type::I64 && self.machine.is_none() && (1..=64).contains(&step))
+                && start().is_some_and(|known| known.max < 1 << 62)
+        };
         // With a step of one, wrapping means never ending. No object lies at either end of the address space.
         let cannot_wrap = || {
-            (step.abs() == 1 || (test.counter.ty == Type::Ptr && self.walks_with(f, test))) && self.must_end(f, test)
+            (step.abs() == 1 || (test.counter.ty == Type::Ptr && self.walks_with(f, test)) || has_far_to_go())
+                && self.must_end(f, test)
         };
         if overshoot == 0 || room.is_some_and(|room| room >= overshoot) || cannot_wrap() {
             Ok(())

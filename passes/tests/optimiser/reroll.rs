@@ -20,6 +20,9 @@ fn kernels() -> Vec<Module> {
     clang.args(["--target=x86_64-linux-gnu", "-O2", "-fno-vectorize", "-fno-slp-vectorize", "-S", "-emit-llvm", "-o-"]);
     let mut rustc = Command::new("rustc");
     rustc.args(["-O", "--crate-type=lib", "--edition=2021", "-Cpanic=abort", "--emit=llvm-ir=-"]);
+    // rustc writes files there, which two runs must not share.
+    let scratch = tempfile::tempdir().unwrap();
+    rustc.arg("--out-dir").arg(scratch.path());
     let mut kernels = Vec::new();
     for command in [clang.arg(folder.join("kernels.c")), rustc.arg(folder.join("kernels.rs"))] {
         let output = command.output().unwrap();
@@ -63,7 +66,7 @@ fn outcome(module: &Module, n: u64, seed: u64) -> Option<(u128, Vec<u8>)> {
 fn reroll(before: &Module) -> Vec<String> {
     let mut after = before.clone();
     let said = remarks("reroll", &mut after, name(before));
-    for n in (0..20).filter(|_| !said.is_empty()) {
+    for n in (-9..20).map(|n: i64| n as u64).chain([1 << 31, i64::MAX as u64, 1 << 63]).filter(|_| !said.is_empty()) {
         if let Some(expected) = outcome(before, n, n) {
             assert!(outcome(&after, n, n) == Some(expected), "{before}\n{after}\n{} differs at {n}", name(before));
         }
@@ -91,7 +94,7 @@ fn unrolled_kernels_and_their_remainders_become_one_loop() {
 #[test]
 fn near_misses_keep_their_behaviour() {
     let (kernels, mut rerolled, mut refused) = (kernels(), 0, 0);
-    for seed in seeds(2000) {
+    for seed in seeds(3000) {
         let mut dice = Dice(seed);
         let mut module = dice.pick(&kernels.iter().collect::<Vec<_>>()).clone();
         mutate(&mut module.functions[0], &mut dice);

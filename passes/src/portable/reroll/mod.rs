@@ -50,8 +50,8 @@ impl Survey<'_> {
 /// How long the loop runs.
 enum Length {
     Bodies(Count),
-    /// One step for each unit from the counter's start to this.
-    DownTo(i128),
+    /// One step for each unit by which the value, unsigned, exceeds the number.
+    Steps(Value, i128),
 }
 
 struct Plan<'a> {
@@ -140,7 +140,10 @@ fn plan<'a>(f: &Function, survey: &Survey<'a>, this: Loop) -> Option<Plan<'a>> {
     let results: Option<Vec<_>> = leaving.into_iter().map(source).collect();
     let remainder = Remainder::find(&mut forms, survey, &induction, &test, &step);
     let length = match remainder {
-        Some(Remainder { residue: Residue::CountsDownTo(end), .. }) => Length::DownTo(end),
+        Some(Remainder { residue: Residue::CountsDownTo(end), .. }) => Length::Steps(test.counter.start, end),
+        Some(Remainder { residue: Residue::CountsUpTo { length, least }, .. }) => {
+            Length::Steps(length, least - step.copies as i128)
+        }
         _ => Length::Bodies(induction.count(f, &test).ok()?),
     };
     let results = if remainder.is_some() { Vec::new() } else { results? };
@@ -161,8 +164,8 @@ fn emit_count(
         out.op_imm(Op::Add, wide, 1)
     };
     let whole = match length {
-        Length::DownTo(end) => {
-            let start = out.resize(test.counter.start, ty, false);
+        Length::Steps(start, end) => {
+            let start = out.resize(*start, ty, false);
             out.op_imm(Op::Sub, start, *end)
         }
         Length::Bodies(_)

@@ -2,12 +2,12 @@
 
 use flagmir_mir::analysis::induction::{ExitTest, Induction};
 use flagmir_mir::analysis::ranges;
-use flagmir_mir::{Block, Edge, Function, IntCond, Op, Value};
+use flagmir_mir::{Block, Edge, Function, IntCond, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::Survey;
 use super::step::{Source, Step, run_body};
-use super::symbolic::{Form, Forms, Run};
+use super::symbolic::{Form, Forms, Length, Run};
 use crate::portable::conditions::{Bound, Comparison, Question, edge_for_case};
 use crate::portable::duplicate::used_beyond;
 
@@ -22,6 +22,9 @@ pub(super) enum Residue {
     Value(Value),
     /// The loop's counter falls by one a step, and all steps have run when it reaches this.
     CountsDownTo(i128),
+    /// The loop's counter rises by one a step. The last body starts when it has risen to within `least` of this length,
+    /// and then a step remains for each further unit.
+    CountsUpTo { length: Value, least: i128 },
 }
 
 pub(super) struct Remainder {
@@ -51,6 +54,9 @@ impl Remainder {
         let exit = &f[step.block].edges[test.exit.edge as usize];
         let (residue, most) = match counts_down_to(f, survey, induction, test, step.copies) {
             Some(end) => (Residue::CountsDownTo(end), step.copies - 1),
+            None if let Some(residue) = counts_up_to(f, survey, induction, test, step.copies) => {
+                (residue, step.copies - 1)
+            }
             None => tested_residue(f, survey, step, exit.to)?,
         };
         let assumed =
@@ -69,6 +75,15 @@ impl Remainder {
                 start
                     .values
                     .insert(test.counter.param, forms.constant(test.counter.ty, end + (step.copies + extra) as i128));
+            }
+            if let Residue::CountsUpTo { length, least } = residue {
+                let (beyond, zeros) = (least + extra as i128, step.copies.trailing_zeros());
+                forms.length = Some(Length { value: length, beyond, zeros });
+                for counter in induction.counters.iter().filter(|counter| counter.step == test.counter.step) {
+                    if let Some(first) = f.signed(counter.start).filter(|_| counter.ty.is_int()) {
+                        start.values.insert(counter.param, forms.index_plus(counter.ty, first));
+                    }
+                }
             }
             let mut run = run_body(forms, step.block, start.clone())?;
             let path = follow(forms, survey, step, &mut run, exit);
@@ -135,6 +150,43 @@ fn counts_down_to(
     let question = Question::about(cond, test.counter.start, Bound::Number(floor as u128));
     let is_guarded = || question.inside(f, survey.flow, induction.entry.block) == Some(true);
     (is_small && is_shaped && floor >= 0 && is_guarded()).then_some(floor + 1 - copies)
+}
+
+/// For `for (i = 0; i + k <= n; i += k)`, however its test is spelled.
+fn counts_up_to(
+    f: &Function,
+    survey: &Survey,
+    induction: &Induction,
+    test: &ExitTest,
+    copies: usize,
+) -> Option<Residue> {
+    let small = |value| f.signed(value).filter(|number| number.abs() < 64);
+    let (mut length, mut shift) = (test.limit?, 0);
+    if let Some((base, Some(number))) = f.made_by(length, Op::Add).map(|[base, number]| (base, small(number))) {
+        (length, shift) = (base, number);
+    }
+    let narrow = f.made_by(length, Op::ZExt).or(f.made_by(length, Op::SExt));
+    let length = narrow.map_or(length, |[narrow]| narrow);
+    let slack = match test.cond.unsigned() {
+        IntCond::Ult => 0,
+        IntCond::Ule => 1,
+        _ => return None,
+    };
+    let tested = small(test.counter.start)? + i128::from(test.offset);
+    let least = tested - shift - slack - copies as i128 + 1;
+    let is_shaped = test.counter.ty == Type::I64 && survey.pointer_bits == 64 && test.counter.step == copies as i64;
+    // The test leaves at least that much for each body after the first, and a guard must for the first. A wide length of
+    // 2^63 or more would take the accesses out of every object.
+    let is_above = |cond| {
+        Question::about(cond, length, Bound::Number(least as u128 - 1)).inside(f, survey.flow, induction.entry.block)
+            == Some(true)
+    };
+    let is_guarded =
+        || is_above(IntCond::Sgt) || (narrow.is_none() && !test.cond.is_signed() && is_above(IntCond::Ugt));
+    let is_natural = tested >= 0 && (1..128).contains(&least) && f.ty(length).bits(64) >= 16;
+    let cannot_wrap = least + shift >= 0 && (shift <= 0 || narrow.is_some());
+    (is_shaped && is_natural && cannot_wrap && f.is_computed(length) && is_guarded())
+        .then_some(Residue::CountsUpTo { length, least })
 }
 
 /// The small value that the first branch after the loop tests, and its greatest value.

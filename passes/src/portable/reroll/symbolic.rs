@@ -22,6 +22,8 @@ enum Shape {
     Given(Value),
     /// Equal to nothing else.
     Unusable,
+    /// The number that [`Length`] describes, modulo its type.
+    Index,
     /// Sorted terms with their factors, and a constant.
     Sum(Terms, i128),
     /// A result of a pure operation.
@@ -45,6 +47,15 @@ pub(super) struct Run {
     pub accesses: Vec<Access>,
 }
 
+/// A value from outside that is known to be a natural number, the index, plus `beyond`. It is not negative as a signed number.
+#[derive(Clone, Copy)]
+pub(super) struct Length {
+    pub value: Value,
+    pub beyond: i128,
+    /// The index is a multiple of 2 to this power.
+    pub zeros: u32,
+}
+
 pub(super) struct Forms<'a> {
     pub f: &'a Function,
     flow: &'a Flow,
@@ -53,6 +64,7 @@ pub(super) struct Forms<'a> {
     numbers: FxHashMap<(Type, Shape), Form>,
     facts: FxHashMap<Form, Known>,
     ranges: Ranges,
+    pub length: Option<Length>,
 }
 
 impl<'a> Forms<'a> {
@@ -65,6 +77,7 @@ impl<'a> Forms<'a> {
             numbers: FxHashMap::default(),
             facts: FxHashMap::default(),
             ranges: Ranges::default(),
+            length: None,
         }
     }
 
@@ -93,6 +106,26 @@ impl<'a> Forms<'a> {
             Shape::Sum(terms, number) if terms.is_empty() => Some(*number),
             _ => None,
         }
+    }
+
+    pub fn index_plus(&mut self, ty: Type, number: i128) -> Form {
+        let (index, zeros) = (self.intern(ty, Shape::Index), self.length.map_or(0, |length| length.zeros));
+        self.sum(ty, &[(index, (self.bits(ty) > zeros).into())], number)
+    }
+
+    /// What the form adds to the index, if that is all it is.
+    fn beyond_index(&self, form: Form) -> Option<i128> {
+        match &self.shapes[form].1 {
+            Shape::Index => Some(0),
+            Shape::Sum(terms, number) if let [(term, 1)] = terms[..] => self.beyond_index(term).map(|_| *number),
+            _ => None,
+        }
+    }
+
+    /// The same, if the form lies between the index and the length, so that it has not wrapped.
+    fn within_length(&self, form: Form) -> Option<i128> {
+        let length = self.length.filter(|length| self.bits(self.ty(form)) >= self.bits(self.f.ty(length.value)))?;
+        self.beyond_index(form).filter(|number| (0..=length.beyond).contains(number))
     }
 
     /// From now on, whatever would have had this form is the constant.
@@ -142,6 +175,10 @@ impl<'a> Forms<'a> {
     /// Zero-extends or truncates an integer.
     pub fn resize(&mut self, form: Form, to: Type) -> Form {
         let from = self.ty(form);
+        let narrowed = self.beyond_index(form).filter(|_| self.bits(to) <= self.bits(from));
+        if let Some(number) = narrowed.or(self.within_length(form).filter(|_| self.bits(to) <= 128)) {
+            return self.index_plus(to, number);
+        }
         if let Some(&[inner]) = self.operand_of(form, Op::ZExt) {
             return self.resize(inner, to);
         }
@@ -186,6 +223,13 @@ impl<'a> Forms<'a> {
         match (op, number) {
             (Op::ZExt | Op::Trunc, _) => self.resize(a, ty),
             _ if width > 128 || self.bits(self.ty(a)) > 128 => self.plain(op, ty, args, index),
+            (Op::SExt, _) if self.within_length(a).is_some() => self.resize(a, ty),
+            (Op::ICmp(cond), _) if let [Some(x), Some(y)] = [a, b].map(|side| self.within_length(side)) => {
+                self.constant(ty, cond.holds(x.cmp(&y)).into())
+            }
+            (Op::ICmp(cond), Some(bound @ 0..)) if self.within_length(a).is_some_and(|least| least > bound) => {
+                self.constant(ty, cond.holds(std::cmp::Ordering::Greater).into())
+            }
             (Op::Add, _) => self.sum(ty, &[(a, 1), (b, 1)], 0),
             (Op::PtrAdd, _) if self.bits(self.ty(b)) == width => self.sum(ty, &[(a, 1), (b, 1)], 0),
             (Op::Sub, _) => self.sum(ty, &[(a, 1), (b, -1)], 0),
@@ -230,6 +274,9 @@ impl<'a> Forms<'a> {
         match (run.values.get(&value), f.signed(value), f.def(value)) {
             (Some(&form), ..) => form,
             (_, Some(number), _) => self.constant(f.ty(value), number),
+            _ if let Some(length) = self.length.filter(|length| length.value == value) => {
+                self.index_plus(f.ty(value), length.beyond)
+            }
             (.., Def::Result(inst, index))
                 if depth > 0 && f[inst].effects(None) == Effects::Pure && f[inst].op != Op::Opaque =>
             {

@@ -122,3 +122,21 @@ KERNEL(addmul_by_three, unsigned long) {
     if (n > 1) STEP(1)
     return c;
 }
+
+#define ADD_AT(i) { wide s = (wide)a[i] + b[i] + c; r[i] = s, c = s >> 64; }
+#define ADD_TWO ADD_AT(i) ADD_AT(i + 1)
+#define ADD_FOUR ADD_TWO ADD_AT(i + 2) ADD_AT(i + 3)
+#define ADD_REST _Pragma("nounroll") for (; i < n; i++) ADD_AT(i)
+#define RISING(name, count, test, step, body, rest) \
+    KERNEL(name, count) { \
+        limb c = 0; \
+        count i = 0; \
+        _Pragma("nounroll") for (; test; i += step) { body } \
+        rest return c; \
+    }
+
+RISING(rising_pairs, unsigned long, i + 2 <= n, 2, ADD_TWO, if (i < n) ADD_AT(i))
+RISING(rising_odd_last, int, i + 1 < n, 2, ADD_TWO, if (n > 0 && n & 1) ADD_AT(n - 1))
+RISING(rising_threes, long, i + 3 <= n, 3, ADD_TWO ADD_AT(i + 2), ADD_REST)
+RISING(rising_fours, unsigned long, i + 3 < n, 4, ADD_FOUR, ADD_REST)
+RISING(rising_ints, int, n - i >= 4, 4, ADD_FOUR, ADD_REST)
