@@ -205,3 +205,16 @@ PRODUCT(mul_calling, size_t) {
   for (size_t j = 0; j < k; j++) r[n + j] = distant_row(r + j, a, n, b[j]);
   return r[n + k - 1];
 }
+
+PRODUCT(mul_in_fours, size_t) {
+  memset(r, 0, n * sizeof *r);
+  for (size_t j = 0; j < k; j++) {
+    wide t = 0;
+    size_t i = 0;
+    for (; i + 4 <= n; i += 4)
+      for (int part = 0; part < 4; part++) t += (wide)a[i + part] * b[j] + r[i + part + j], r[i + part + j] = t, t >>= 64;
+    for (; i < n; i++) t += (wide)a[i] * b[j] + r[i + j], r[i + j] = t, t >>= 64;
+    r[n + j] = t;
+  }
+  return r[n + k - 1];
+}

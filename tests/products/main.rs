@@ -45,7 +45,11 @@ fn every_spelling_is_proved_from_its_first_store() {
         let report = compiler().run(&mut module).unwrap();
         assert!(!names.is_empty());
         for name in names {
-            assert_eq!(remarks(&report, &name), "this product calls the product routine", "{name}");
+            let said = remarks(&report, &name);
+            assert!(
+                said.contains("this product calls the product routine") && !said.contains("adds"),
+                "{name}: {said}"
+            );
         }
     }
 }

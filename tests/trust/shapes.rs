@@ -2,7 +2,7 @@
 
 pub type Shape = fn(usize) -> String;
 
-pub const SHAPES: [(&str, Shape); 20] = [
+pub const SHAPES: [(&str, Shape); 22] = [
     ("chain", |n| {
         main_of(&each(n, |i, j| format!("%x{j} = {} i64 %x{i}, %a\n", ["add", "mul", "xor", "rotl"][i % 4])), n)
     }),
@@ -139,6 +139,11 @@ pub const SHAPES: [(&str, Shape); 20] = [
         main_of(&format!("%c = icmp eq i64 %a, 0\nbranch %c, r0, r{}\n{}r{count}:\n", count / 2, each(count, rung)), 0)
     }),
     ("functions", |n| each(n, |i, _| format!("func @f{i}(i64 %a) -> i64 {{\n%b = add i64 %a, {i}\nreturn %b\n}}\n"))),
+    ("carry loops", |n| {
+        let one = |i, j| format!("{}%x{j} = zext i1 %d{i} to i64\n", carry_loop(i));
+        main_of(&each(n / 9, one), n / 9)
+    }),
+    ("small kernels", |n| each(n / 9, |i, _| format!("func @f{i}(ptr %p, i64 %a) {{\n{}return\n}}\n", carry_loop(i)))),
     ("call chain", |n| {
         let link = |i, j| {
             format!(
@@ -163,4 +168,12 @@ fn each(count: usize, piece: impl Fn(usize, usize) -> String) -> String {
 /// A function of `%p`, `%a` and `%x0` that returns the `%x` of this number.
 fn main_of(body: &str, result: usize) -> String {
     format!("import @outside\nfunc @main(ptr %p, i64 %a, i64 %x0) -> i64 {{\nstart:\n{body}return %x{result}\n}}\n")
+}
+
+fn carry_loop(i: usize) -> String {
+    format!(
+        "jump h{i}(%p, %a, 0)\nh{i}(ptr %q{i}, i64 %i{i}, i1 %c{i}):\n%v{i} = load i64 [%q{i}]
+        %s{i}, %d{i} = addc i64 %v{i}, %a, %c{i}\nstore i64 %s{i}, [%q{i}]\n%r{i} = ptradd %q{i}, i64 8
+        %k{i} = add i64 %i{i}, -1\n%m{i} = icmp ne i64 %k{i}, 0\nbranch %m{i}, h{i}(%r{i}, %k{i}, %d{i}), e{i}\ne{i}:\n"
+    )
 }

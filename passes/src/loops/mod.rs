@@ -38,6 +38,9 @@ pub(crate) fn fork(f: &mut Function, chooser: Block, header: Block, condition: V
     copy
 }
 
+/// How many loops of one function a pass makes several times as large. This bounds the memory that compiling takes.
+pub(crate) const MOST_WIDENED: usize = 128;
+
 /// Why a loop gains nothing from running several of its rounds at once, if that is plain.
 pub(crate) fn check_worth_widening(f: &Function, flow: &Flow, this: Loop) -> Result<(), &'static str> {
     const FEW_TRIPS: u128 = 7;

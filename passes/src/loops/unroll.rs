@@ -19,6 +19,7 @@ use flagmir_mir::{
     Block, Edge, Effects, Emit, Function, Inst, IntCond, Op, Place, Result, Sequence, Type, Value, ValueMap,
 };
 
+use super::MOST_WIDENED;
 use super::body::Body;
 use super::overlap::{self, Hazard};
 use super::{block_for, carries_a_flag, check_worth_widening};
@@ -35,7 +36,7 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
     if !flow.has_loops() || cx.traits().max_unroll < 2 || cx.settings.goal == Goal::Size {
         return Ok(());
     }
-    let (homes, uses, mut map, mut changed) = (Homes::new(f), UseCounts::new(f), ValueMap::default(), false);
+    let (homes, uses, mut map, mut unrolled) = (Homes::new(f), UseCounts::new(f), ValueMap::default(), 0);
     let (pointer_bits, offset_type) = (cx.traits().pointer_bits, cx.traits().offset_type());
     let mut aliases = None;
     for this in flow.loops().filter(|&this| flow[this].is_innermost) {
@@ -49,7 +50,9 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
             }
             Ok((induction.count(f, &test)?, induction))
         };
-        let factor = choose_factor(f, cx, &flow, this).and_then(|factor| counted(f).map(|_| factor));
+        let room = (unrolled < MOST_WIDENED).then_some(()).ok_or("the function has too many loops");
+        let factor =
+            room.and_then(|()| choose_factor(f, cx, &flow, this)).and_then(|factor| counted(f).map(|_| factor));
         cx.remark_on_loop(f, &flow, this, || {
             factor.map_or_else(|reason| format!("not unrolled: {reason}"), |factor| format!("unrolled by {factor}"))
         });
@@ -70,9 +73,9 @@ pub fn unroll(f: &mut Function, cx: &mut Context) -> Result<()> {
         let (body, place) = (Body::new(f, &induction, block, offset_type), f[f.terminator(block)].place);
         Unroller { f, map: &mut map, body: &body, induction: &induction, factor, in_pairs, stores_last, done, place }
             .write(block, &count, hazards, offset_type);
-        changed = true;
+        unrolled += 1;
     }
-    if changed {
+    if unrolled > 0 {
         cx.ordered_flow(f);
         f.remove_dead_code(None);
     }

@@ -1,6 +1,6 @@
 //! Looks into rows that have stayed calls, because their functions are large or marked `noinline`.
 
-use flagmir_mir::{Def, Function, Inst, Linkage, Op, Result, Role, Symbol};
+use flagmir_mir::{Block, Def, Function, Inst, Linkage, Op, Result, Role, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::multiplies;
@@ -18,6 +18,11 @@ fn is_call(f: &Function, inst: Inst) -> bool {
     matches!(f[inst].op, Op::Call(_))
 }
 
+/// Only the way to a trap, such as a panic, may make a call.
+fn is_leaf_block(f: &Function, block: Block) -> bool {
+    f[f.terminator(block)].op == Op::Trap || !f[block].insts.iter().any(|&inst| is_call(f, inst))
+}
+
 impl RowFunctions {
     pub fn new(functions: &[Function], cx: &mut Context) -> Self {
         let mut is_row = |f: &Function| {
@@ -26,7 +31,7 @@ impl RowFunctions {
                 && f.signature.params.iter().all(|param| param.role == Role::Plain)
                 && f.all_insts().nth(LARGEST_ROW).is_none()
                 && f.all_insts().any(|inst| f[inst].op == Op::UMulW)
-                && !f.all_insts().any(|inst| is_call(f, inst));
+                && f.layout.iter().all(|&block| is_leaf_block(f, block));
             is_plain && {
                 let flow = cx.flow(f);
                 flow.loops().next().is_some() && flow.loops().all(|this| multiplies(f, &flow, this))

@@ -114,9 +114,6 @@ impl Plan {
     pub fn new(mut product: Product, method: Method, cx: &Context) -> Result<Self, &'static str> {
         let (f, flow, after) = (product.path.f, product.path.flow, After::new(&mut product)?);
         let Product { mut path, r, a, n, b, k, adds, is_triangle, kept_fill, may_skip_first_row, .. } = product;
-        if n.as_constant().is_some_and(|limbs| limbs <= MOST_LIMBS.into()) {
-            return Err("its rows are short enough to unroll in place");
-        }
         if is_triangle && method == Method::Limbs {
             return Err("a whole square has twice its products");
         }
@@ -124,6 +121,10 @@ impl Plan {
         let spare = [&n, &k].map(|length| length.offset(-method.least_limbs()));
         path.requirements.extend(spare.clone());
         path.settle().ok_or("it is too short, or its bounds do not agree")?;
+        let bounds = path.requirements.iter().map(|sum| sum.plus(&n, 1)).chain([n.clone()]);
+        if bounds.filter_map(|bound| bound.as_constant()).min().is_some_and(|limbs| limbs <= MOST_LIMBS.into()) {
+            return Err("its rows are short enough to unroll in place");
+        }
         path.requirements.retain(|sum| !spare.contains(sum));
         // Pointers are loaded once the requirements show that the nest would load them too.
         let shifted_trips: Vec<_> = path.loops.into_iter().map(|visit| visit.shifted).collect();

@@ -64,14 +64,19 @@ fn rewrite(
     let (flow, mut has_product) = (cx.flow(f), false);
     let rows = flow.loops().filter(|&this| flow[this].parent.is_some() && multiplies(f, &flow, this));
     let headers: Vec<_> = rows.map(|this| flow[this].header).take(MOST_IN_A_FUNCTION).collect();
+    let outer = |&header: &Block| flow.loop_of(header).and_then(|row| flow[row].parent);
+    let is_one_nest = headers.iter().all(|header| outer(header) == outer(&headers[0]));
     for &header in &headers {
         let Some(plan) = plan(f, header, routine.method, cx) else { continue };
         let entry = routine.entry(plan.is_triangle(), f, cx);
-        let starts_over = headers.len() == 1 && plan.can_start_over(f, &cx.flow(f));
+        let starts_over = is_one_nest && !has_product && plan.can_start_over(f, &cx.flow(f));
         let original = starts_over.then(|| plain.take().unwrap_or_else(|| f.clone()));
         let nest = plan.apply(f, entry, cx);
-        originals.extend(original.map(|original| start_over(f, nest, original, cx)));
         has_product = true;
+        if let Some(original) = original {
+            originals.push(start_over(f, nest, original, cx));
+            break;
+        }
     }
     has_product
 }

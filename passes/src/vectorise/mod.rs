@@ -33,6 +33,7 @@ use self::guards::Hazards;
 use self::nest::Nest;
 use self::plan::{Assumption, Mode, Plan};
 use self::writer::Writer;
+use crate::loops::MOST_WIDENED;
 use crate::loops::check_worth_widening;
 use crate::portable::close_loop;
 use crate::{Context, Goal};
@@ -64,7 +65,8 @@ pub fn vectorise(f: &mut Function, cx: &mut Context) -> Result<()> {
         let is_alone = flow[this].parent.is_none() || f[flow[this].header].is_cold || f[flow[this].header].is_shaped;
         let worth = if is_alone { check_worth_widening(f, &flow, this) } else { Ok(()) };
         match worth.and_then(|()| check_instructions(f, cx, &flow, this)) {
-            Ok(()) => loops.push(this),
+            Ok(()) if loops.len() < MOST_WIDENED => loops.push(this),
+            Ok(()) => cx.remark_on_loop(f, &flow, this, || "not vectorised: the function has too many loops".into()),
             Err(reason) => cx.remark_on_loop(f, &flow, this, || format!("not vectorised: {reason}")),
         }
     }

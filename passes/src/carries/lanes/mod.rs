@@ -24,6 +24,7 @@ use flagmir_mir::{Block, Edge, Emit, Function, IntCond, Lane, Op, Result, Sequen
 
 use super::column::is_adder;
 use super::value_chains::open_fully;
+use crate::loops::MOST_WIDENED;
 use crate::loops::{block_for, fork, overlap, sink};
 use crate::portable::close_loop;
 use crate::{Context, Goal};
@@ -85,7 +86,7 @@ pub fn carry_lanes(f: &mut Function, cx: &mut Context) -> Result<()> {
             && flow.entry_and_latch(this).is_some()
             && has_lanes_for(f, block, cx.target)
     };
-    let candidates: Vec<Loop> = flow.loops().filter(is_candidate).collect();
+    let candidates: Vec<Loop> = flow.loops().filter(is_candidate).take(MOST_WIDENED).collect();
     if candidates.is_empty() {
         return Ok(());
     }

@@ -21,6 +21,7 @@ use flagmir_mir::analysis::alias::Address;
 use flagmir_mir::analysis::induction::{Count, ExitTest, Induction};
 use flagmir_mir::analysis::{Flow, Homes, Loop, UseCounts};
 use flagmir_mir::{Block, Edge, Emit, Function, Inst, IntCond, Op, Result, Sequence, Type, Value, ValueMap, Values};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use self::remainder::{Remainder, Residue};
@@ -73,7 +74,20 @@ pub fn reroll(f: &mut Function, cx: &mut Context) -> Result<()> {
     }
     let (homes, uses) = (Homes::new(f), UseCounts::new(f));
     let survey = Survey { flow: &flow, homes: &homes, uses: &uses, pointer_bits: cx.traits().pointer_bits };
-    let plans: Vec<Plan> = candidates.into_iter().filter_map(|this| plan(f, &survey, this)).collect();
+    let mut plans: Vec<Plan> = candidates.into_iter().filter_map(|this| plan(f, &survey, this)).collect();
+    // Code can be raised for only one loop, not out of another, and not to a block that another will skip.
+    let mut claimed: FxHashSet<Inst> = plans.iter().flat_map(|plan| &f[plan.step.block].insts).copied().collect();
+    let skipped: FxHashSet<Block> =
+        plans.iter().flat_map(|plan| &plan.remainder).flat_map(|it| it.skipped.clone()).collect();
+    let mut can_raise =
+        |it: &Remainder| it.raised.iter().all(|&inst| claimed.insert(inst) && !skipped.contains(&it.top));
+    plans.retain(|plan| plan.remainder.iter().all(&mut can_raise));
+    for Remainder { raised, top, .. } in plans.iter().filter_map(|plan| plan.remainder.as_ref()) {
+        for &inst in raised {
+            f[homes.block(inst).expect("it is placed")].insts.retain(|&other| other != inst);
+        }
+        f.insert_before_terminator(*top, raised.iter().copied());
+    }
     // The counts come first, while the analyses hold.
     let count =
         |plan: &Plan| Sequence::at_end(f, plan.induction.entry.block, |out| emit_count(out, plan, survey.pointer_bits));

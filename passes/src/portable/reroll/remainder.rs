@@ -2,7 +2,7 @@
 
 use flagmir_mir::analysis::induction::{ExitTest, Induction};
 use flagmir_mir::analysis::ranges;
-use flagmir_mir::{Block, Edge, Function, IntCond, Op, Type, Value};
+use flagmir_mir::{Block, Edge, Effects, Function, Inst, IntCond, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::Survey;
@@ -14,6 +14,8 @@ use crate::portable::duplicate::used_beyond;
 /// How many blocks are followed, and how many instructions each may have for each of the step's.
 const MAX_BLOCKS: usize = 48;
 const MAX_GROWTH: usize = 16;
+/// The longest chain of instructions that is moved above the loop.
+const MAX_RAISED: u32 = 3;
 
 /// What tells how many steps remain.
 #[derive(Clone, Copy)]
@@ -32,6 +34,10 @@ pub(super) struct Remainder {
     /// Where all paths are once they have run their steps.
     pub join: Block,
     pub args: SmallVec<[Source; 4]>,
+    /// Code on the way there whose results are needed afterwards, and the block above the loop where it must move.
+    pub raised: Vec<Inst>,
+    pub top: Block,
+    pub skipped: Vec<Block>,
 }
 
 /// A block that a path enters, the number of accesses made before, and its arguments.
@@ -122,10 +128,28 @@ impl Remainder {
             let is_plain = flow.predecessors(join).iter().all(|from| flow.number(from.block) < flow.number(join));
             let is_entered_once =
                 paths.iter().all(|path| path.iter().filter(|arrival| arrival.block == join).count() == 1);
-            let is_needed = used_beyond(f, survey.uses, &skipped).any(|(home, _)| flow.dominates(home, join));
-            (is_plain && is_entered_once && !is_needed).then_some(Self { residue, join, args })
+            (is_plain && is_entered_once).then_some(())?;
+            let mut above = std::iter::successors(Some(induction.entry.block), |&block| flow.dominator(block));
+            let (top, mut raised) = (above.find(|&block| flow.dominates(block, join))?, Vec::new());
+            used_beyond(f, survey.uses, &skipped)
+                .filter(|&(home, _)| flow.dominates(home, join))
+                .try_for_each(|(_, value)| raise(f, survey, value, top, &mut raised, MAX_RAISED))?;
+            Some(Self { residue, join, args, raised, top, skipped })
         })
     }
+}
+
+/// Lists the instructions, in order, that must move to the end of `top` for the value to be there.
+fn raise(f: &Function, survey: &Survey, value: Value, top: Block, raised: &mut Vec<Inst>, depth: u32) -> Option<()> {
+    if survey.homes.of(f, value).is_none_or(|home| survey.flow.dominates(home, top)) {
+        return Some(());
+    }
+    let inst = f.producer(value).filter(|&inst| depth > 0 && f[inst].effects(None) == Effects::Pure)?;
+    if !raised.contains(&inst) {
+        f[inst].args.iter().try_for_each(|&arg| raise(f, survey, f.resolve(arg), top, raised, depth - 1))?;
+        raised.push(inst);
+    }
+    Some(())
 }
 
 /// For `while (n >= k) { ...; n -= k; }`, however its test is spelled.

@@ -140,3 +140,16 @@ RISING(rising_odd_last, int, i + 1 < n, 2, ADD_TWO, if (n > 0 && n & 1) ADD_AT(n
 RISING(rising_threes, long, i + 3 <= n, 3, ADD_TWO ADD_AT(i + 2), ADD_REST)
 RISING(rising_fours, unsigned long, i + 3 < n, 4, ADD_FOUR, ADD_REST)
 RISING(rising_ints, int, n - i >= 4, 4, ADD_FOUR, ADD_REST)
+
+// The address of the last store is computed among the remainder's code.
+KERNEL(rising_rows, unsigned long) {
+    limb c = 0;
+    _Pragma("nounroll") for (unsigned long j = 0; j <= (v & 3); j++) {
+        unsigned long i = 0;
+#define ROW_AT(i) { wide s = (wide)r[j + i] + b[i] + c; r[j + i] = s, c = s >> 64; }
+        _Pragma("nounroll") for (; i + 2 <= n; i += 2) { ROW_AT(i) ROW_AT(i + 1) }
+        _Pragma("nounroll") for (; i < n; i++) ROW_AT(i)
+        r[j + n] = c;
+    }
+    return c;
+}
