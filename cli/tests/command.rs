@@ -28,7 +28,7 @@ fn kernels() -> PathBuf {
 }
 
 /// Each `; flagmir ARGUMENTS` line of a file in files/ is run on it. What they print must be the `.out` file beside it,
-/// which `FLAGMIR_BLESS=1` writes.
+/// which `FLAGMIR_BLESS=1` writes. Each must succeed, unless it starts `; refused: flagmir`.
 #[test]
 fn files_give_their_expected_output() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files");
@@ -39,8 +39,11 @@ fn files_give_their_expected_output() {
         .filter(|path| path.extension().unwrap() == "mir")
     {
         let (name, mut actual) = (path.file_name().unwrap().to_str().unwrap(), String::new());
-        for line in fs::read_to_string(&path).unwrap().lines().filter_map(|line| line.strip_prefix("; flagmir ")) {
+        for comment in fs::read_to_string(&path).unwrap().lines() {
+            let refused = comment.strip_prefix("; refused: flagmir ");
+            let Some(line) = refused.or(comment.strip_prefix("; flagmir ")) else { continue };
             let Outcome { status, out, err } = flagmir(&folder, &line.replace("FILE", name));
+            assert_eq!(status, refused.is_some().into(), "{name}: {err}");
             actual += &format!("$ flagmir {line}\n{err}{out}exit {status}\n\n");
             ran += 1;
         }

@@ -142,6 +142,10 @@ impl Driver {
         command.arg(format!("--target={triple}")).arg("-gline-tables-only");
         command.args(KEEP_LOOPS.iter().flat_map(|flag| ["-mllvm", flag]));
         command.args(self.features().iter().map(|feature| format!("-m{feature}")));
+        if triple.contains("darwin") && !cfg!(target_os = "macos") && env::var_os("SDKROOT").is_none() {
+            // clang would take this system's headers for those of the missing SDK.
+            command.arg("-nostdlibinc");
+        }
         if triple == "avr" {
             // This has the Z80's sizes of types, once it agrees with SDCC on these.
             command.args(["-ffreestanding", "-funsigned-char", "-fshort-enums"]);
