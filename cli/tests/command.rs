@@ -134,3 +134,11 @@ fn extensions_may_be_in_capitals() {
         assert_eq!(fs::read(scratch.path().join("F.BIN")).unwrap(), [0xc9]);
     }
 }
+
+#[test]
+fn freestanding_c_compiles_for_other_systems() {
+    for system in ["apple-darwin", "pc-windows-msvc"] {
+        let line = format!("compile ../spellings/spellings.c --only add_n_intrinsic --target x86_64-{system}");
+        assert!(succeeds(&kernels(), &line).contains("adc"));
+    }
+}

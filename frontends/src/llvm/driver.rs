@@ -142,9 +142,12 @@ impl Driver {
         command.arg(format!("--target={triple}")).arg("-gline-tables-only");
         command.args(KEEP_LOOPS.iter().flat_map(|flag| ["-mllvm", flag]));
         command.args(self.features().iter().map(|feature| format!("-m{feature}")));
-        if triple.contains("darwin") && !cfg!(target_os = "macos") && env::var_os("SDKROOT").is_none() {
-            // clang would take this system's headers for those of the missing SDK.
-            command.arg("-nostdlibinc");
+        let lacks_sdk = triple.contains("darwin") && !cfg!(target_os = "macos") && env::var_os("SDKROOT").is_none();
+        // clang would take this system's headers for the SDK's.
+        command.args(lacks_sdk.then_some("-nostdlibinc"));
+        if lacks_sdk || (triple.contains("msvc") && !cfg!(windows)) {
+            // Only this part of `immintrin.h` needs a C library.
+            command.arg("-D__MM_MALLOC_H");
         }
         if triple == "avr" {
             // This has the Z80's sizes of types, once it agrees with SDCC on these.
