@@ -38,14 +38,14 @@ const LIBRARIES: [(&str, &str, &str); 3] = [
 
 /// Each flagmir CPU, and the same for llc.
 const CPUS: [(&str, &str); 2] = [("baseline", "x86-64"), ("adx", "broadwell")];
-const TIME_FOR_EACH: Duration = Duration::from_millis(500);
+const TIME_FOR_EACH: Duration = Duration::from_millis(1500);
 
-/// The least time of each command, from runs taken in turn. Each runs twice, since the first run finds cold caches.
+/// The least time of each command, from runs taken in turn. Each runs three times, since the first runs find cold caches.
 /// Neither finds an old object to replace, as that makes some file systems write it out at once.
 fn best_times(mut commands: [Command; 3], object: &Path) -> [f64; 3] {
     let (mut best, start) = ([f64::MAX; 3], Instant::now());
     while start.elapsed() < TIME_FOR_EACH {
-        for which in [0, 0, 1, 1, 2, 2] {
+        for which in [0, 0, 0, 1, 1, 1, 2, 2, 2] {
             let _ = std::fs::remove_file(object);
             let start = Instant::now();
             assert!(commands[which].status().unwrap().success(), "{:?}", commands[which]);

@@ -9,6 +9,7 @@ mod options;
 mod run;
 mod tune;
 
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -34,7 +35,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::try_parse() {
+    let command = Command::try_parse();
+    let is_compiling = matches!(command, Ok(Command::Compile(_)));
+    let outcome = match command {
         Ok(Command::Compile(command)) => command.execute(),
         Ok(Command::Run(command)) => command.execute(),
         Ok(Command::Check(command)) => command.execute(),
@@ -46,10 +49,20 @@ fn main() -> ExitCode {
         }
     };
     match outcome {
+        Ok(()) if is_compiling => leave_at_once(),
         Ok(()) => ExitCode::SUCCESS,
         Err(input::Failure(message)) => {
             eprintln!("{message}");
             ExitCode::FAILURE
         }
     }
+}
+
+/// Skips the allocator's tidying, which takes a twentieth of a short run.
+fn leave_at_once() -> ! {
+    // SAFETY: this is the C library's declaration, and the function may be called at any time.
+    unsafe extern "C" {
+        safe fn _exit(status: std::ffi::c_int) -> !;
+    }
+    _exit(std::io::stdout().flush().is_err_and(|error| error.kind() != ErrorKind::BrokenPipe).into())
 }
