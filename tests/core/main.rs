@@ -7,6 +7,7 @@ mod look_alikes;
 mod machine_text;
 mod multiples;
 mod random;
+mod small_rewrites;
 #[path = "../shared/stages.rs"]
 mod stages;
 mod streams;
