@@ -28,7 +28,8 @@ pub fn extension(path: &Path) -> String {
 
 /// Writes to standard output. A reader that has stopped listening is no error.
 pub fn print(bytes: &[u8]) -> Outcome {
-    match std::io::stdout().write_all(bytes) {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(file_failure("standard output".as_ref(), error))
         }

@@ -9,7 +9,6 @@ mod options;
 mod run;
 mod tune;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -35,10 +34,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Command::try_parse();
-    let is_compiling = matches!(command, Ok(Command::Compile(_)));
-    let outcome = match command {
-        Ok(Command::Compile(command)) => command.execute(),
+    let outcome = match Command::try_parse() {
+        Ok(Command::Compile(command)) => command.execute().map(|()| leave_at_once()),
         Ok(Command::Run(command)) => command.execute(),
         Ok(Command::Check(command)) => command.execute(),
         Ok(Command::Tune(command)) => command.execute(),
@@ -49,7 +46,6 @@ fn main() -> ExitCode {
         }
     };
     match outcome {
-        Ok(()) if is_compiling => leave_at_once(),
         Ok(()) => ExitCode::SUCCESS,
         Err(input::Failure(message)) => {
             eprintln!("{message}");
@@ -58,11 +54,11 @@ fn main() -> ExitCode {
     }
 }
 
-/// Skips the allocator's tidying, which takes a twentieth of a short run.
+/// Skips the allocator's tidying, which takes a twentieth of a short run. [`input::print`] leaves nothing buffered.
 fn leave_at_once() -> ! {
     // SAFETY: this is the C library's declaration, and the function may be called at any time.
     unsafe extern "C" {
         safe fn _exit(status: std::ffi::c_int) -> !;
     }
-    _exit(std::io::stdout().flush().is_err_and(|error| error.kind() != ErrorKind::BrokenPipe).into())
+    _exit(0)
 }

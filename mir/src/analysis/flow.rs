@@ -285,7 +285,7 @@ impl Flow {
         (start..end).contains(&self.node(below).subtree.0)
     }
 
-    fn common_dominator(&self, mut a: Block, mut b: Block) -> Block {
+    pub fn common_dominator(&self, mut a: Block, mut b: Block) -> Block {
         while a != b {
             let later = if self.number(a) > self.number(b) { &mut a } else { &mut b };
             *later = self.node(*later).dominator.unwrap();

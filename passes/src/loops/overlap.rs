@@ -50,11 +50,10 @@ pub(crate) fn hazards(
             let [nearest, furthest] = [(other_at < at).into(), rounds - 1].map(|ahead: i64| ahead * stride);
             let window = nearest.min(furthest) - size(f, store, pointer_bits) + 1
                 ..=nearest.max(furthest) + size(f, other, pointer_bits) - 1;
-            match constant_distance(&addresses) {
-                Some(distance) if window.contains(&distance) => return None,
-                None if !found.iter().any(|known| (&known.addresses, &known.window) == (&addresses, &window)) => {
-                    found.push(Hazard { addresses, window })
-                }
+            let hazard = Hazard { addresses, window };
+            match constant_distance(&hazard.addresses) {
+                Some(distance) if hazard.window.contains(&distance) => return None,
+                None if !found.contains(&hazard) => found.push(hazard),
                 _ => {}
             }
         }

@@ -19,10 +19,9 @@ use flagmir_mir::{
     Block, Edge, Effects, Emit, Function, Inst, IntCond, Op, Place, Result, Sequence, Type, Value, ValueMap,
 };
 
-use super::MOST_WIDENED;
 use super::body::Body;
 use super::overlap::{self, Hazard};
-use super::{block_for, carries_a_flag, check_worth_widening};
+use super::{MOST_WIDENED, block_for, carries_a_flag, check_worth_widening};
 use crate::carries::takes_turns;
 use crate::portable::close_loop;
 use crate::{Context, Goal};

@@ -11,7 +11,7 @@ const LARGEST_ROW: usize = 150;
 const MOST_CALLS: usize = 4;
 const LARGEST_CALLER: usize = 1000;
 
-/// Copies of the small functions that multiply in a loop, and call nothing.
+/// Copies of the small functions that multiply in a loop, and call nothing unless they trap.
 pub(super) struct RowFunctions(FxHashMap<Symbol, Function>);
 
 fn is_call(f: &Function, inst: Inst) -> bool {

@@ -38,11 +38,11 @@ pub fn products(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
     let mut originals = Vec::new();
     let rows = RowFunctions::new(functions, cx);
     for f in functions.iter_mut() {
-        let mut opened = rows.inlined_into(f, cx)?;
-        let plain = opened.is_some().then(|| f.clone());
-        if rewrite(opened.as_mut().unwrap_or(f), plain, &mut routine, &mut originals, cx)
-            && let Some(opened) = opened
-        {
+        let Some(mut opened) = rows.inlined_into(f, cx)? else {
+            rewrite(f, None, &mut routine, &mut originals, cx);
+            continue;
+        };
+        if rewrite(&mut opened, Some(f), &mut routine, &mut originals, cx) {
             *f = opened;
         }
     }
@@ -53,7 +53,7 @@ pub fn products(functions: &mut Vec<Function>, cx: &mut Context) -> Result<()> {
 /// Says whether the function had a product. `plain` is another form of it, which it may start over in.
 fn rewrite(
     f: &mut Function,
-    mut plain: Option<Function>,
+    plain: Option<&Function>,
     routine: &mut Wanted,
     originals: &mut Vec<Function>,
     cx: &mut Context,
@@ -70,7 +70,7 @@ fn rewrite(
         let Some(plan) = plan(f, header, routine.method, cx) else { continue };
         let entry = routine.entry(plan.is_triangle(), f, cx);
         let starts_over = is_one_nest && !has_product && plan.can_start_over(f, &cx.flow(f));
-        let original = starts_over.then(|| plain.take().unwrap_or_else(|| f.clone()));
+        let original = starts_over.then(|| plain.unwrap_or(f).clone());
         let nest = plan.apply(f, entry, cx);
         has_product = true;
         if let Some(original) = original {

@@ -33,8 +33,7 @@ use self::guards::Hazards;
 use self::nest::Nest;
 use self::plan::{Assumption, Mode, Plan};
 use self::writer::Writer;
-use crate::loops::MOST_WIDENED;
-use crate::loops::check_worth_widening;
+use crate::loops::{MOST_WIDENED, check_worth_widening};
 use crate::portable::close_loop;
 use crate::{Context, Goal};
 

@@ -24,8 +24,7 @@ use flagmir_mir::{Block, Edge, Emit, Function, IntCond, Lane, Op, Result, Sequen
 
 use super::column::is_adder;
 use super::value_chains::open_fully;
-use crate::loops::MOST_WIDENED;
-use crate::loops::{block_for, fork, overlap, sink};
+use crate::loops::{MOST_WIDENED, block_for, fork, overlap, sink};
 use crate::portable::close_loop;
 use crate::{Context, Goal};
 use plan::Plan;
@@ -59,13 +58,11 @@ pub(crate) fn has_lanes_for(f: &Function, block: Block, target: &dyn Target) -> 
 /// get going, and logic or a second chain slows a scalar loop most.
 pub(crate) fn threshold(f: &Function, blocks: &[Block], cx: &Context) -> u32 {
     let insts = || blocks.iter().flat_map(|&block| &f[block].insts);
-    let accumulates =
-        insts().any(|&inst| f[inst].op == Op::UMulW) && insts().filter(|&&inst| is_adder(f, inst)).count() > 1;
-    let is_obstructed = insts().any(|&inst| matches!(f[inst].op, Op::And | Op::Or | Op::Xor | Op::Select))
-        || insts().filter(|&&inst| is_adder(f, inst)).count() > 1;
+    let has_two_adders = insts().filter(|&&inst| is_adder(f, inst)).count() > 1;
+    let has_logic = insts().any(|&inst| matches!(f[inst].op, Op::And | Op::Or | Op::Xor | Op::Select));
     let usual = match () {
-        _ if accumulates => 42,
-        _ if is_obstructed => 12,
+        _ if has_two_adders && insts().any(|&inst| f[inst].op == Op::UMulW) => 42,
+        _ if has_two_adders || has_logic => 12,
         _ => 20,
     };
     cx.tuning(f).vector_threshold.unwrap_or(usual).max(u32::from(LANES) + 1)

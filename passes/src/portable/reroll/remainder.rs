@@ -129,8 +129,7 @@ impl Remainder {
             let is_entered_once =
                 paths.iter().all(|path| path.iter().filter(|arrival| arrival.block == join).count() == 1);
             (is_plain && is_entered_once).then_some(())?;
-            let mut above = std::iter::successors(Some(induction.entry.block), |&block| flow.dominator(block));
-            let (top, mut raised) = (above.find(|&block| flow.dominates(block, join))?, Vec::new());
+            let (top, mut raised) = (flow.common_dominator(induction.entry.block, join), Vec::new());
             used_beyond(f, survey.uses, &skipped)
                 .filter(|&(home, _)| flow.dominates(home, join))
                 .try_for_each(|(_, value)| raise(f, survey, value, top, &mut raised, MAX_RAISED))?;

@@ -47,21 +47,14 @@ impl Path<'_> {
             }
             (Op::Trunc, ..) => self.raw(a, scope),
             (Op::ZExt | Op::SExt, _, Some(scope)) => {
-                let narrow = self.sum(a, scope)?;
-                let most = Linear::from(i64::MAX >> (64 - f.ty(a).bits(64)));
-                self.pending.extend([most.minus(&narrow), narrow.clone()]);
-                Some(narrow)
+                self.sum(a, scope).map(|narrow| self.at_most(narrow, i64::MAX >> (64 - f.ty(a).bits(64))))
             }
             (Op::And, Some(mask), Some(scope)) if (1..1 << 60).contains(&mask) && mask & (mask + 1) == 0 => {
-                let whole = self.sum(a, scope)?;
-                self.pending.extend([Linear::from(mask as i64).minus(&whole), whole.clone()]);
-                Some(whole)
+                self.sum(a, scope).map(|whole| self.at_most(whole, mask as i64))
             }
             // An extension that has been spelled as two shifts.
             (Op::AShr | Op::LShr, Some(count @ 4..60), Some(scope)) if bits == 64 => {
-                let quotient = self.sum(a, scope)?.divided(1 << count)?;
-                self.pending.extend([Linear::from(i64::MAX >> count).minus(&quotient), quotient.clone()]);
-                Some(quotient)
+                self.sum(a, scope)?.divided(1 << count).map(|quotient| self.at_most(quotient, i64::MAX >> count))
             }
             // The lesser of a length and what is left of a slice: the length, if the nest is a product.
             (Op::Select, _, Some(scope)) => {
@@ -72,6 +65,12 @@ impl Path<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Requires the sum to lie in `0..=most` in every round.
+    fn at_most(&mut self, sum: Linear, most: i64) -> Linear {
+        self.pending.extend([Linear::from(most).minus(&sum), sum.clone()]);
+        sum
     }
 
     /// A value as a sum over rounds. It is right modulo the value's own width.
